@@ -1,0 +1,65 @@
+# The build tree is laid out like an installation (bin/, lib/cagestack/, share/cagestack/), and
+# the program finds its files from its own place.
+
+ACLOCAL_AMFLAGS = -I m4
+
+moduledir = $(libdir)/cagestack
+
+AM_CPPFLAGS = -D_GNU_SOURCE -D_DARWIN_C_SOURCE -D_FILE_OFFSET_BITS=64 \
+	-I$(srcdir)/include -I$(srcdir)/host -I$(builddir)/generated \
+	$(YAML_CFLAGS) $(SECCOMP_CFLAGS) $(MD_CFLAGS) $(CHECK_CFLAGS)
+AM_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNING_CFLAGS) $(HARDENING_CFLAGS)
+AM_LDFLAGS = $(HARDENING_LDFLAGS)
+ARFLAGS = cr
+
+AS_PROGRAM = $(AM_LDFLAGS) $(PIE_LDFLAGS)
+AS_MODULE = $(AM_LDFLAGS) $(MODULE_LDFLAGS) -shared
+AS_FUZZER = $(AM_LDFLAGS) -fsanitize=fuzzer
+HOST_LIBS = libhost.a $(YAML_LIBS) $(MD_LIBS)
+UNIT_LIBS = libunit.a $(HOST_LIBS) $(CHECK_LIBS)
+
+# Nothing is linked unless a program asks, which keeps the modules free of the host.
+LDADD =
+
+pkginclude_HEADERS = include/cagestack/module.h
+noinst_LIBRARIES = libhost.a
+libhost_a_SOURCES =
+bin_PROGRAMS =
+module_PROGRAMS =
+noinst_PROGRAMS =
+check_PROGRAMS =
+EXTRA_PROGRAMS =
+FUZZERS =
+dist_man_MANS =
+BUILT_SOURCES =
+CLEANFILES = $(EXTRA_PROGRAMS)
+EXTRA_DIST =
+
+# Files under etc/ that the build tree also needs in share/cagestack/.
+SHARED_FILES =
+
+include host/util/local.am
+include host/policy/local.am
+include host/stack/local.am
+include host/config/local.am
+include host/run/local.am
+include host/darwin/local.am
+include host/linux/local.am
+include host/linux/seccomp/local.am
+include host/linux/guard/local.am
+include host/cli/local.am
+include modules/local.am
+include etc/local.am
+include tests/local.am
+
+all-local: $(SHARED_FILES:etc/%=share/cagestack/%)
+
+share/cagestack/%: $(srcdir)/etc/%
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA) $< $@
+
+clean-local:
+	rm -rf share generated
+
+fuzzers: $(FUZZERS)
+
+.PHONY: fuzzers

@@ -1,0 +1,48 @@
+/* The command's one seccomp filter: refusals, and the calls that go to the guard. */
+#pragma once
+
+#include "policy/policy.h"
+
+#include <linux/seccomp.h>
+
+/* What the filter must make up for, besides the policy's own rules. */
+struct filter_needs {
+    bool listener; /* there is one to report refusals to */
+    bool guard;    /* send it guard_calls() too */
+    bool observe_reads;
+    bool pid_namespace;
+    bool network_namespace;
+    bool no_ip_sockets;      /* network none without a namespace */
+    bool no_unix_sockets;    /* but for a stream pair */
+    bool no_new_sessions;    /* nor process groups: the run is ended by its group */
+    bool no_attribute_calls; /* chmod and its kin: neither mounts nor the guard bound them */
+    bool no_truncation;      /* likewise, below Landlock ABI 3 */
+};
+
+struct filter;
+
+MUST_CHECK int filter_build(const struct policy *policy, const struct filter_needs *needs,
+                            struct filter **filter, struct error *error);
+/* Needs no_new_privs. *listener is -1 if none was asked for. */
+MUST_CHECK int filter_load(const struct filter *filter, int *listener, struct error *error);
+/* Whether this process can have a listener; if not, why names the cause. */
+bool filter_listener_available(const char **why);
+/* Whether the kernel restarts a call that a signal interrupts before the guard receives it. */
+bool filter_restarts_calls(void);
+
+struct refusal {
+    const char *call;
+    const char *detail;      /* the request, family or the like; or why, if there is no rule */
+    const struct rule *rule; /* NULL if the cage itself stands on it */
+    int error_number;
+    bool quiet; /* programs probe for it and carry on: count it, but print nothing */
+};
+
+enum filter_judgement { FILTER_FOR_GUARD, FILTER_REFUSE, FILTER_CONTINUE };
+
+/* Says why a notification came. proc is a descriptor of the /proc that its pid belongs to. */
+enum filter_judgement filter_judge(const struct filter *filter, int proc,
+                                   const struct seccomp_notif *call, struct refusal *refusal);
+
+/* For a service: no new program, and none of the kernel's rare surface. */
+MUST_CHECK int filter_confine_service(struct error *error);

@@ -1,0 +1,95 @@
+/* The one interface between the portable host and a platform's enforcement. */
+#pragma once
+
+#include "policy/policy.h"
+
+enum tier { TIER_ANY, TIER_T1, TIER_T2 };
+
+/* Known from the command line, before any file is read. */
+struct applier_options {
+    enum tier tier;
+    unsigned landlock_cap; /* 0 for none */
+    bool guard_off;
+    bool unsupervised;  /* `exec` */
+    bool observe_reads; /* `learn` */
+    bool will_start;    /* false for `explain` and the like */
+};
+
+/* How the plan will be enforced, for `explain` and the report. */
+struct enforcement {
+    const char *tier; /* "t1", "t2" or "seatbelt" */
+    unsigned landlock_abi;
+    bool guard; /* if so, the EVENT_CHANGED record is whole */
+};
+
+struct launch {
+    char *const *argv;
+    char *const *caller_env; /* for policy_environment() */
+    int stdio[3];            /* what the command gets as 0, 1 and 2; -1 leaves one closed */
+    /*
+     * A pty's slave, or -1. The cage has a session of its own; this becomes its controlling
+     * terminal, with the command's process group in the foreground.
+     */
+    int terminal;
+    /* The caller's signal mask and ignored signals, one bit each from bit 0 for signal 1. */
+    uint64_t blocked_signals;
+    uint64_t ignored_signals;
+};
+
+struct listener {
+    const struct rule *rule;
+    int fd;
+};
+
+/* A started cage. The descriptors are close-on-exec, and the applier's end() closes them. */
+struct cage {
+    int events; /* see event.h; its end without EVENT_EXITED or EVENT_FAILED is a failure */
+    int vet;    /* EVENT_VET and its reply, or -1 */
+    /* For inside_socket(); -1 unless a CAGE_LISTEN_OUTSIDE rule needs it. */
+    int socket_source;
+    LIST(struct listener) listeners; /* for the CAGE_LISTEN_INSIDE rules, listening */
+};
+
+struct approximation {
+    const char *name;
+    const char *meaning;
+};
+
+/* The applier's state, from probe() to end(). */
+struct platform;
+
+struct applier {
+    enum cage_platform platform;
+    const struct approximation *approximations; /* all that it can raise; ends with {NULL} */
+
+    /* Called first of all, so that it may work while the stack is read. */
+    int (*probe)(const struct applier_options *options, struct platform **platform,
+                 struct error *error);
+    /* Picks the tier, sets rule.placed, and adds the shortfalls. Changes nothing on disk. */
+    int (*plan)(struct platform *platform, struct policy *policy, struct enforcement *enforcement,
+                struct error *error);
+    /*
+     * Starts the command. With listeners, it is held back until proceed(). A failure that comes
+     * later, exec included, arrives as EVENT_FAILED. The cage dies if the caller does.
+     */
+    int (*start)(struct platform *platform, const struct launch *launch, struct cage *cage,
+                 struct error *error);
+    int (*proceed)(struct platform *platform, struct error *error);
+    /* To the command, or its process group. SIGKILL ends the whole cage; EVENT_EXITED follows. */
+    int (*signal)(struct platform *platform, int number, bool whole_group, struct error *error);
+    /* Leaves no process and no private directory. Valid at any point after probe(). */
+    int (*end)(struct platform *platform, struct error *error);
+    /* Cages this process and executes the command. Returns the exit status of a failure. */
+    int (*become)(struct platform *platform, const struct launch *launch, struct error *error);
+
+    /* In a service's process: from now on it reads no user file and executes nothing. */
+    int (*confine_service)(const struct platform *platform, struct error *error);
+    /* In a service's process, as cage_host.inside_socket. */
+    int (*inside_socket)(int socket_source, int family);
+    /* For `doctor`: what this machine offers, and the remedy for what it lacks. */
+    int (*diagnose)(const struct applier_options *options, const struct places *places,
+                    struct buffer *out, struct error *error);
+};
+
+/* Defined by the applier that is built for this platform. */
+extern const struct applier native_applier;

@@ -1,0 +1,55 @@
+/* The one decision function, behind `why`, the guard and every denial message. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct question {
+    enum cage_op op;
+    /* A canonical path whose last component is not followed, or a variable's name. */
+    const char *target;
+    mode_t type; /* S_IFMT bits of what is changed, made, moved or removed; 0 for a regular file */
+    /* The path is as the command sees it. Otherwise the question is about the host's file. */
+    bool in_cage;
+    bool folds_case;                      /* its file system ignores case */
+    const char *value;                    /* CAGE_OP_ENV: the caller's value, or NULL */
+    const struct cage_endpoint *endpoint; /* CAGE_OP_DIAL, as for cage_host.decide_dial */
+    const struct cage_endpoint *resolved;
+};
+
+enum ground {
+    GROUND_NO_GRANT,   /* .rule is NULL */
+    GROUND_RULE,       /* .rule grants or denies it */
+    GROUND_READ_ONLY,  /* .rule grants only reading */
+    GROUND_PINNED,     /* it lies on the way to .rule's path or name */
+    GROUND_PRIVATE,    /* it lies in .rule's private or lasting directory */
+    GROUND_NOT_PUBLIC, /* an allowed name gave an address that no entry names */
+};
+
+struct decision {
+    enum cage_verdict verdict;
+    enum ground ground;
+    const struct rule *rule;
+    const struct rule *vetter; /* with CAGE_NEEDS_VET: the CAGE_VET rule */
+    bool watched;              /* an allowed change that the audit wants to hear of */
+};
+
+/*
+ * Allocates nothing and touches no file, so any thread may call it. CAGE_NEEDS_VET is given for
+ * CAGE_OP_MOVE_IN, CAGE_OP_CREATE and CAGE_OP_WRITE of a regular file; whoever cannot vet the
+ * content treats it as a denial.
+ */
+struct decision policy_decide(const struct policy *policy, const struct question *question);
+
+/*
+ * Whether a directory at from may hold names that could not have been made beneath to. Such a
+ * rename gets EXDEV, so that the mover copies and each name is judged. Paths are the command's.
+ */
+bool policy_move_needs_copy(const struct policy *policy, const char *from, const char *to);
+
+/* "read", "write", "create", ... */
+const char *op_name(enum cage_op op);
+/* "trust-handoff: git runs these hooks". Neither text is escaped. */
+void decision_add_reason(struct buffer *out, const struct decision *decision);
+/* The flags that would allow it, quoted for a shell; nothing if none would. */
+void decision_add_remedy(struct buffer *out, const struct policy *policy,
+                         const struct question *question, const struct decision *decision);

@@ -1,0 +1,50 @@
+/* The messages that a cage and its services send to the supervisor. */
+#pragma once
+
+#include "policy/decide.h"
+
+enum event_type {
+    EVENT_FAILED = 1,  /* text: error lines; number: the exit status to give. Ends the run */
+    EVENT_EXITED,      /* number: the command's wait status. Sent once all the cage is dead */
+    EVENT_STOPPED,     /* number: the signal that stopped the command */
+    EVENT_DENIED,      /* op, type, rule, ground; text: the path or call; detail: may say more */
+    EVENT_READ_MISSED, /* as EVENT_DENIED, for `learn`: the host may or may not have the path */
+    EVENT_CHANGED,     /* op, type; text: a watched path, a new symlink or a moved directory */
+    EVENT_CONNECTION,  /* text: host; number: port; detail: reason; remedy; allowed; bytes */
+    EVENT_WARNING,     /* text */
+    /* On cage.vet, with two descriptors: the new content, and the old if there is any. */
+    EVENT_VET,     /* text: the path; rule: the CAGE_VET rule */
+    EVENT_VERDICT, /* the reply: allowed. The supervisor reports a refusal itself */
+};
+
+enum { EVENT_NO_RULE = -1, EVENT_MAX_SIZE = 16384 };
+
+struct event {
+    enum event_type type;
+    enum cage_op op;
+    enum ground ground;
+    uint32_t file_type;
+    int64_t rule; /* rule.index */
+    int64_t number;
+    uint64_t bytes_sent;
+    uint64_t bytes_received;
+    bool allowed;
+    /* NULL is sent as "". A text that does not fit is cut, and ends in "...". */
+    const char *text;
+    const char *detail;
+    const char *remedy;
+};
+
+struct event_storage {
+    char bytes[EVENT_MAX_SIZE];
+};
+
+/* Allocates nothing. Returns -1 with errno on failure. */
+MUST_CHECK int event_send(int channel, const struct event *event, const int *fds, size_t fd_count);
+/*
+ * Returns 1, 0 once the sender is gone, or -1 with errno. The texts point into storage. The
+ * enumerations are in range; the rule is not checked: use event_rule().
+ */
+MUST_CHECK int event_receive(int channel, struct event *event, struct event_storage *storage,
+                             int *fds, size_t *fd_count);
+const struct rule *event_rule(const struct policy *policy, const struct event *event);

@@ -1,0 +1,16 @@
+/* Host entries and the endpoints that they match. */
+#pragma once
+
+#include "policy/decide.h"
+
+/* As cage_host.parse_endpoint. */
+const char *endpoint_parse(const char *text, size_t length, uint16_t default_port,
+                           struct cage_endpoint *endpoint);
+/* Reads a name, *.suffix, address or range with an optional port. origin is for the message. */
+MUST_CHECK int host_entry_parse(struct arena *arena, const char *text, bool allows,
+                                const struct origin *origin, const struct host_entry **entry,
+                                struct error *error);
+/* Whether outer matches everything that inner does; for ceilings. */
+bool host_entry_covers(const struct host_entry *outer, const struct host_entry *inner);
+/* The CAGE_OP_DIAL part of policy_decide(). */
+struct decision decide_dial(const struct policy *policy, const struct question *question);

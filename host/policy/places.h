@@ -1,0 +1,37 @@
+/* The directories that a run is described by: the caller's and the installation's. */
+#pragma once
+
+#include "util/arena.h"
+#include "util/error.h"
+
+#define PROJECT_FILE ".cagestack.yaml"
+
+struct places {
+    /* These are canonical. */
+    const char *cwd;
+    const char *workspace;
+    const char *home;        /* $HOME, or the account's */
+    const char *passwd_home; /* NULL if the account has none */
+    const char *program;
+
+    /* Absolute, and perhaps absent. */
+    const char *home_as_named;
+    const char *module_dir;
+    const char *data_dir;  /* stacks/ and the vendors' stack.d/ */
+    const char *site_dir;  /* stacks/ and stack.d/ */
+    const char *user_dir;  /* $XDG_CONFIG_HOME/cagestack */
+    const char *state_dir; /* $XDG_STATE_HOME/cagestack: approvals */
+    const char *cache_dir; /* $XDG_CACHE_HOME/cagestack: lasting directories, profiles */
+
+    bool workspace_named; /* by a flag, rather than found */
+};
+
+/* named_workspace may be NULL. */
+MUST_CHECK int places_find(struct arena *arena, const char *named_workspace, struct places *places,
+                           struct error *error);
+/* Refuses /, a home and anything above one, unless it was named. */
+MUST_CHECK int places_check_workspace(const struct places *places, struct error *error);
+/* Makes a path from YAML or a module absolute: ~ is the home; others start at the workspace. */
+MUST_CHECK char *places_expand(struct arena *arena, const struct places *places, const char *path);
+/* CACHE_DIR/workspaces/DIGEST: the parent of this workspace's lasting directories. */
+MUST_CHECK char *places_lasting_root(struct arena *arena, const struct places *places);

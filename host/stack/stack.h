@@ -1,0 +1,61 @@
+/* The loaded instances, and the calls of their phases. A crash in one exits 125 and names it. */
+#pragma once
+
+#include "policy/policy.h"
+
+struct finding {
+    const char *module;
+    const char *kind;
+    const char *path;
+    const char *detail;
+    bool needs_review;
+};
+
+/* What the supervisor lends to a service. */
+struct service_calls {
+    void *context;
+    int (*listener)(void *context, const struct rule *rule);
+    int (*inside_socket)(void *context, int family);
+    int (*report_connection)(void *context, const struct cage_connection *connection);
+    int stop_descriptor;
+};
+
+struct change_record {
+    bool whole; /* false without the guard, or if it overflowed */
+    const struct cage_change *changes;
+    size_t count;
+    int64_t start_time;
+};
+
+struct stack {
+    struct policy *policy;
+    struct cage_context context;
+    LIST(struct cage_instance *) instances;
+    LIST(struct finding) findings;
+};
+
+/* The values of one option. */
+struct option_values {
+    const struct value *items;
+    size_t count;
+};
+
+void stack_init(struct stack *stack, struct policy *policy);
+/* options has one element for each of the module's. */
+MUST_CHECK int stack_add(struct stack *stack, const char *name, const struct cage_module *module,
+                         const struct option_values *options, const struct origin *origin,
+                         struct error *error);
+MUST_CHECK int stack_contribute(struct stack *stack, struct error *error);
+MUST_CHECK int stack_preflight(struct stack *stack, struct error *error);
+/* Runs the serve phase of the instance that rule.module names. Call it in the service's process. */
+MUST_CHECK int stack_serve(struct stack *stack, const char *instance,
+                           const struct service_calls *calls, struct error *error);
+/* Returns 0 if the instance accepts. Otherwise error holds the module's reason, and only that. */
+MUST_CHECK int stack_vet(struct stack *stack, const char *instance,
+                         const struct cage_proposal *proposal, struct error *error);
+/* In reverse order. Goes on past a failure. */
+MUST_CHECK int stack_audit(struct stack *stack, const struct change_record *record,
+                           struct error *error);
+void stack_release(struct stack *stack);
+/* Has a crash in a module call this first, to restore the terminal. It must be signal-safe. */
+void stack_on_crash(void (*restore)(void));

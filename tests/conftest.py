@@ -1,0 +1,76 @@
+"""Fixtures, variants and the closing count."""
+
+import os
+import sys
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.cage import Cage
+from harness.variants import EVERY_VARIANT, TIERS
+from harness.world import World
+
+PASS = os.environ.get("CAGESTACK_PASS", "only")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--variant", action="append", help="run only these variants, such as t1 or t2-abi6")
+
+
+def pytest_generate_tests(metafunc):
+    """Escape tests run under every variant, and others on each tier, unless they say otherwise."""
+    if "variant" not in metafunc.fixturenames:
+        return
+    marker = metafunc.definition.get_closest_marker("variants")
+    in_escape_suite = "escape" in metafunc.definition.path.parts[-3:-1]
+    names = marker.args if marker else EVERY_VARIANT if in_escape_suite else TIERS
+    metafunc.parametrize("variant", names)
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = config.getoption("variant")
+
+    def belongs(item):
+        variant = getattr(item, "callspec", None) and item.callspec.params.get("variant")
+        if wanted and variant and variant not in wanted:
+            return False
+        return PASS == "only" or (PASS == "root") == bool(item.get_closest_marker("as_root"))
+
+    items[:] = filter(belongs, items)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("as_root") and os.geteuid() != 0:
+        pytest.skip("needs the tests to be started as root")
+    if item.get_closest_marker("linux") and sys.platform != "linux":
+        pytest.skip("needs Linux")
+    if item.get_closest_marker("macos") and sys.platform != "darwin":
+        pytest.skip("needs macOS")
+
+
+def pytest_sessionfinish(session, exitstatus):
+    # One of the two passes may have nothing to run; tests/run fails if both have none.
+    if exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        session.exitstatus = pytest.ExitCode.OK
+
+
+def pytest_terminal_summary(terminalreporter):
+    def count(*outcomes):
+        return sum(len(terminalreporter.stats.get(outcome, [])) for outcome in outcomes)
+
+    if "CAGESTACK_COUNTS" in os.environ:
+        with open(os.environ["CAGESTACK_COUNTS"], "w") as counts:
+            print(count("passed"), count("failed", "error"), count("skipped"), file=counts)
+
+
+@pytest.fixture
+def world(tmp_path_factory):
+    made = World(tmp_path_factory.mktemp("w"))
+    yield made
+    made.close()
+
+
+@pytest.fixture
+def cage(world, variant):
+    return Cage(world, variant)
