@@ -21,6 +21,7 @@ struct resolved {
     const char *path; /* the part that does not exist is kept as written */
     struct identity identity;
     int cause;                  /* the errno, if .identity.mode is 0 */
+    const char *closed;         /* a directory on the way that the caller owns and cannot search */
     LIST(struct symlink) links; /* each one crossed, in order */
 };
 

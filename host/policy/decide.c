@@ -1,0 +1,195 @@
+#include "policy/decide.h"
+
+#include "policy/denials.h"
+#include "policy/hosts.h"
+#include "policy/names.h"
+#include "policy/sealing.h"
+#include "util/path.h"
+
+#include <string.h>
+
+/* What stands over a path. A private directory shadows the grants above it. */
+struct cover {
+    const struct rule *own;     /* NULL if the path is the host's */
+    const struct rule *deepest; /* of any kind */
+    const struct rule *allowing;
+};
+
+static bool grant_allows(const struct rule *grant, enum cage_op op)
+{
+    switch (grant->kind) {
+    case CAGE_WRITE:
+        return op != CAGE_OP_CONNECT;
+    case CAGE_READ:
+        return op == CAGE_OP_READ || op == CAGE_OP_EXEC;
+    case CAGE_DEVICE:
+        return op == CAGE_OP_READ || op == CAGE_OP_WRITE;
+    default:
+        return op == CAGE_OP_CONNECT;
+    }
+}
+
+static struct cover find_cover(const struct policy *policy, const char *path, enum cage_op op)
+{
+    const size_t length = strlen(path);
+    struct cover cover = {0};
+    size_t shadow = 0;
+
+    for (size_t i = 0; i < policy->own.count; i++) {
+        const struct rule *const own = policy->own.items[i];
+
+        if (own->placed != NULL && path_within(path, own->placed) && strlen(own->placed) > shadow) {
+            cover.own = own;
+            shadow = strlen(own->placed);
+        }
+    }
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        const struct rule *const grant = policy->grants.items[i];
+
+        if (grant->target_length < shadow || grant->target_length > length ||
+            !path_within(path, grant->target))
+            continue;
+        cover.own = NULL;
+        cover.deepest = grant;
+        if (grant_allows(grant, op))
+            cover.allowing = grant;
+    }
+    return cover;
+}
+
+/* Moving a grant or an own directory would take it out from under the rules for its path. */
+static const struct rule *displaced(const struct policy *policy, const struct question *question)
+{
+    if (!disturbs_ancestor(question) && question->op != CAGE_OP_REMOVE)
+        return NULL;
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        const struct rule *const grant = policy->grants.items[i];
+
+        if (!grant->covered && path_within(grant->target, question->target))
+            return grant;
+    }
+    for (size_t i = 0; i < policy->own.count; i++) {
+        const struct rule *const own = policy->own.items[i];
+
+        if (own->placed != NULL && path_within(own->placed, question->target))
+            return own;
+    }
+    return NULL;
+}
+
+static const struct rule *first_match(const rule_list *rules, const char *path, unsigned matches,
+                                      bool any_case)
+{
+    for (size_t i = 0; i < rules->count; i++) {
+        if ((name_pattern_match(rules->items[i]->pattern, path, path, any_case) & matches) != 0)
+            return rules->items[i];
+    }
+    return NULL;
+}
+
+static bool is_watched(const struct policy *policy, const struct question *question)
+{
+    const rule_list *const lifted = &policy->tables->lifted_anchors;
+
+    for (size_t i = 0; i < lifted->count; i++) {
+        if (path_within(question->target, lifted->items[i]->target))
+            return true;
+    }
+    return first_match(&policy->tables->watches, question->target, NAME_IS | NAME_COVERS,
+                       question->folds_case) != NULL;
+}
+
+/* Keeps the first denial that vetting cannot lift, or else the first of any. */
+static bool keep_strongest(const struct denial *denial, void *context)
+{
+    struct decision *const decision = context;
+
+    if (!denial->vettable || decision->verdict == CAGE_ALLOWED)
+        *decision = (struct decision){.verdict = denial->vettable ? CAGE_NEEDS_VET : CAGE_DENIED,
+                                      .ground = denial->ground,
+                                      .rule = denial->rule};
+    return denial->vettable;
+}
+
+static struct decision judge_grants(const struct policy *policy, const struct question *question,
+                                    const struct cover *cover)
+{
+    const struct rule *const moved = displaced(policy, question);
+
+    if (cover->own != NULL && !question->in_cage && cover->own->kind == CAGE_PRIVATE_DIR)
+        return (struct decision){CAGE_DENIED, GROUND_PRIVATE, cover->own};
+    if (cover->own == NULL && cover->allowing == NULL)
+        return cover->deepest != NULL && op_changes(question->op)
+                   ? (struct decision){CAGE_DENIED, GROUND_READ_ONLY, cover->deepest}
+                   : (struct decision){CAGE_DENIED, GROUND_NO_GRANT};
+    if (moved != NULL)
+        return (struct decision){CAGE_DENIED, GROUND_PINNED, moved};
+    if (cover->own != NULL)
+        return (struct decision){CAGE_ALLOWED, GROUND_PRIVATE, cover->own};
+    return (struct decision){CAGE_ALLOWED, GROUND_RULE, cover->allowing};
+}
+
+static struct decision decide_path(const struct policy *policy, const struct question *question)
+{
+    const struct cover cover = find_cover(policy, question->target, question->op);
+    const struct decision granted = judge_grants(policy, question, &cover);
+
+    /* The denies are about the host's files. */
+    if (cover.own != NULL && (question->in_cage || cover.own->kind == CAGE_LASTING_DIR))
+        return granted;
+
+    struct decision decision = {.verdict = CAGE_ALLOWED};
+    const bool relaxed = visit_denials(policy, question, keep_strongest, &decision);
+
+    if (decision.verdict == CAGE_ALLOWED) {
+        decision = granted;
+        decision.watched = granted.verdict == CAGE_ALLOWED && op_changes(question->op) &&
+                           (relaxed || is_watched(policy, question));
+    } else if (decision.verdict == CAGE_NEEDS_VET) {
+        if (granted.verdict == CAGE_ALLOWED)
+            decision.vetter = first_match(&policy->tables->vets, question->target, NAME_IS, false);
+        decision.watched = decision.vetter != NULL;
+        if (decision.vetter == NULL)
+            decision.verdict = CAGE_DENIED;
+    }
+    return decision;
+}
+
+struct decision policy_decide(const struct policy *policy, const struct question *question)
+{
+    if (question->op == CAGE_OP_ENV)
+        return decide_variable(policy, question);
+    if (question->op == CAGE_OP_DIAL)
+        return decide_dial(policy, question);
+    if (question->op < CAGE_OP_READ || question->op > CAGE_OP_CONNECT || question->target[0] != '/')
+        return (struct decision){CAGE_DENIED, GROUND_NO_GRANT};
+    return decide_path(policy, question);
+}
+
+static bool is_lax_for(const struct policy *policy, const char *module, const char *path)
+{
+    const rule_list *const trees = &policy->tables->lax_trees;
+
+    for (size_t i = 0; i < trees->count; i++) {
+        if (strcmp(trees->items[i]->module, module) == 0 &&
+            in_lax_tree(policy, trees->items[i], path, NAME_IS | NAME_COVERS))
+            return true;
+    }
+    return false;
+}
+
+bool policy_move_needs_copy(const struct policy *policy, const char *from, const char *to)
+{
+    const rule_list *const trees = &policy->tables->lax_trees;
+
+    if (find_cover(policy, to, CAGE_OP_MOVE_IN).own != NULL)
+        return false;
+    if (find_cover(policy, from, CAGE_OP_MOVE_OUT).own != NULL)
+        return true;
+    for (size_t i = 0; i < trees->count; i++) {
+        if (in_lax_tree(policy, trees->items[i], from, NAME_IS | NAME_COVERS) &&
+            !is_lax_for(policy, trees->items[i]->module, to))
+            return true;
+    }
+    return false;
+}

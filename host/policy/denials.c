@@ -1,0 +1,232 @@
+#include "policy/denials.h"
+
+#include "policy/names.h"
+#include "policy/sealing.h"
+#include "util/path.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct search {
+    const struct policy *policy;
+    const struct question *question;
+    const char *path; /* the question's, perhaps folded */
+    size_t length;
+    denial_visitor *visit;
+    void *context;
+    bool relaxed;
+};
+
+bool op_changes(enum cage_op op)
+{
+    return op >= CAGE_OP_WRITE && op <= CAGE_OP_MOVE_IN;
+}
+
+static bool is_regular(const struct question *question)
+{
+    return question->type == 0 || S_ISREG(question->type);
+}
+
+/* A directory can be removed only when empty, and made only empty. */
+bool disturbs_ancestor(const struct question *question)
+{
+    if (question->op == CAGE_OP_CREATE || question->op == CAGE_OP_REMOVE)
+        return !S_ISDIR(question->type);
+    return question->op == CAGE_OP_MOVE_IN || question->op == CAGE_OP_MOVE_OUT;
+}
+
+/*
+ * Where the workspace ends in a path inside it. Names above that do not count, since agents keep
+ * their work trees in places such as .claude/worktrees.
+ */
+static const char *workspace_end(const struct policy *policy, const char *path)
+{
+    const char *const workspace = policy->places->workspace;
+
+    return path_within(path, workspace) ? path + strlen(workspace) : path;
+}
+
+bool in_lax_tree(const struct policy *policy, const struct rule *tree, const char *path,
+                 unsigned matches)
+{
+    const char *const end = workspace_end(policy, path);
+
+    return *end != '\0' && (name_pattern_match(tree->pattern, path, end + 1, false) & matches) != 0;
+}
+
+static bool is_relaxed(const struct search *search, const struct rule *rule)
+{
+    const rule_list *const trees = &search->policy->tables->lax_trees;
+
+    for (size_t i = 0; (rule->flags & CAGE_LAX_OK) != 0 && i < trees->count; i++) {
+        if (strcmp(trees->items[i]->module, rule->module) == 0 &&
+            in_lax_tree(search->policy, trees->items[i], search->question->target, NAME_COVERS))
+            return true;
+    }
+    return false;
+}
+
+static bool is_excepted(const struct search *search, const struct rule *rule)
+{
+    const rule_list *const exceptions = &search->policy->tables->exceptions;
+    const char *const path = search->question->target;
+
+    if ((rule->flags & CAGE_HAS_EXCEPTIONS) == 0 || !is_regular(search->question))
+        return false;
+    for (size_t i = 0; i < exceptions->count; i++) {
+        if (strcmp(exceptions->items[i]->module, rule->module) == 0 &&
+            (name_pattern_match(exceptions->items[i]->pattern, path, path, false) & NAME_IS) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* For a change at a protected path (exact) or beneath one. */
+static bool visit_protection(const struct search *search, const struct rule *rule, bool exact)
+{
+    const struct question *const question = search->question;
+    const bool vettable = exact && (rule->flags & CAGE_VETTABLE) != 0 && is_regular(question) &&
+                          question->op != CAGE_OP_REMOVE && question->op != CAGE_OP_MOVE_OUT;
+
+    if (exact && (rule->flags & CAGE_MKDIR_OK) != 0 && question->op == CAGE_OP_CREATE &&
+        S_ISDIR(question->type))
+        return true;
+    return is_excepted(search, rule) ||
+           search->visit(&(struct denial){rule, GROUND_RULE, vettable}, search->context);
+}
+
+static bool visit_pin(const struct search *search, const struct rule *rule)
+{
+    return search->visit(&(struct denial){rule, GROUND_PINNED, false}, search->context);
+}
+
+static bool holds(const char *outer, size_t outer_length, const char *inner, size_t inner_length,
+                  bool any_case)
+{
+    return outer_length == 1 || (outer_length <= inner_length &&
+                                 (outer_length == inner_length || inner[outer_length] == '/') &&
+                                 name_equal(outer, inner, outer_length, any_case));
+}
+
+static bool anchor_holds(const struct search *search, const struct rule *anchor)
+{
+    return holds(anchor->target, anchor->target_length, search->path, search->length,
+                 search->question->folds_case);
+}
+
+static bool visit_hides(const struct search *search)
+{
+    const rule_list *const anchors = &search->policy->anchors;
+    const bool connects = search->question->op == CAGE_OP_CONNECT;
+
+    for (size_t i = 0; i < anchors->count; i++) {
+        const struct rule *const rule = anchors->items[i];
+
+        if ((rule->kind == CAGE_HIDE || (connects && rule->kind == CAGE_DENY_SOCKET)) &&
+            anchor_holds(search, rule) &&
+            !search->visit(&(struct denial){rule, GROUND_RULE, false}, search->context))
+            return false;
+    }
+    return true;
+}
+
+static bool visit_anchors(const struct search *search)
+{
+    const rule_list *const anchors = &search->policy->anchors;
+
+    for (size_t i = 0; i < anchors->count; i++) {
+        const struct rule *const rule = anchors->items[i];
+
+        if (rule->kind != CAGE_HIDE && anchor_holds(search, rule) &&
+            !visit_protection(search, rule, rule->target_length == search->length))
+            return false;
+    }
+    return true;
+}
+
+static bool visit_pinned_ancestors(const struct search *search)
+{
+    const rule_list *const anchors = &search->policy->anchors;
+
+    for (size_t i = 0; disturbs_ancestor(search->question) && i < anchors->count; i++) {
+        const struct rule *const rule = anchors->items[i];
+
+        if (rule->target_length > search->length &&
+            holds(search->path, search->length, rule->target, rule->target_length,
+                  search->question->folds_case) &&
+            !visit_pin(search, rule))
+            return false;
+    }
+    return true;
+}
+
+/* A symlink or a moved directory on the way to a name would bring unchecked content with it. */
+static bool smuggles(const struct question *question, unsigned match)
+{
+    if ((match & (NAME_LEADS | NAME_SPANNED)) == 0)
+        return false;
+    if (question->op == CAGE_OP_MOVE_IN)
+        return (match & NAME_LEADS) != 0 || !is_regular(question);
+    return question->op == CAGE_OP_CREATE && S_ISLNK(question->type);
+}
+
+static bool visit_names(struct search *search)
+{
+    const struct question *const question = search->question;
+    const rule_list *const names = &search->policy->names;
+    const char *const start = workspace_end(search->policy, search->path);
+
+    /* Names without an anchor may go, so that rm -rf and git clean work. */
+    if (question->op == CAGE_OP_REMOVE || question->op == CAGE_OP_MOVE_OUT)
+        return true;
+    for (size_t i = 0; i < names->count; i++) {
+        const struct rule *const rule = names->items[i];
+        unsigned match =
+            name_pattern_match(rule->pattern, search->path, start, question->folds_case);
+
+        if ((rule->flags & CAGE_NOT_DIRECTORY) != 0)
+            match &= ~(unsigned)(NAME_COVERS | (S_ISDIR(question->type) ? NAME_IS : 0));
+
+        const bool protects = (match & (NAME_IS | NAME_COVERS)) != 0;
+
+        if (!protects && !smuggles(question, match))
+            continue;
+        if (is_relaxed(search, rule))
+            search->relaxed = true;
+        else if ((protects && !visit_protection(search, rule, (match & NAME_COVERS) == 0)) ||
+                 (smuggles(question, match) && !visit_pin(search, rule)))
+            return false;
+    }
+    return true;
+}
+
+static bool visit_spelling(struct search *search, const char *path)
+{
+    search->path = path;
+    search->length = strlen(path);
+    return visit_hides(search) &&
+           (!op_changes(search->question->op) ||
+            (visit_anchors(search) && visit_names(search) && visit_pinned_ancestors(search)));
+}
+
+bool visit_denials(const struct policy *policy, const struct question *question,
+                   denial_visitor *visit, void *context)
+{
+    struct search search = {
+        .policy = policy, .question = question, .visit = visit, .context = context};
+
+    if (!visit_spelling(&search, question->target) || !question->folds_case)
+        return search.relaxed;
+
+    char folded[2 * PATH_MAX];
+
+    if (search.length >= sizeof folded) {
+        (void)visit(&(struct denial){NULL, GROUND_NO_GRANT, false}, context);
+        return false;
+    }
+    name_fold(question->target, folded);
+    if (strcmp(folded, question->target) != 0)
+        (void)visit_spelling(&search, folded);
+    return search.relaxed;
+}

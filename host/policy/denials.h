@@ -1,0 +1,26 @@
+/* The denies that bear on a question about a path. */
+#pragma once
+
+#include "policy/decide.h"
+
+struct denial {
+    const struct rule *rule;
+    enum ground ground;
+    bool vettable;
+};
+
+/* Returns false to stop. */
+typedef bool denial_visitor(const struct denial *denial, void *context);
+
+/* Visits each, hides first. Returns whether a protection would have held but for a lax tree. */
+bool visit_denials(const struct policy *policy, const struct question *question,
+                   denial_visitor *visit, void *context);
+/* Whether the lax tree holds the path, or is the path. */
+bool in_lax_tree(const struct policy *policy, const struct rule *tree, const char *path,
+                 unsigned matches);
+bool op_changes(enum cage_op op);
+/* Whether the question would replace or move a directory that something deeper depends on. */
+bool disturbs_ancestor(const struct question *question);
+
+/* The CAGE_OP_ENV part of policy_decide(). */
+struct decision decide_variable(const struct policy *policy, const struct question *question);

@@ -1,0 +1,160 @@
+/* Puts a decision into words. */
+#include "policy/denials.h"
+
+#include "util/path.h"
+#include "util/text.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+const char *op_name(enum cage_op op)
+{
+    static const char *const names[] = {
+        [CAGE_OP_READ] = "read",       [CAGE_OP_EXEC] = "exec",       [CAGE_OP_WRITE] = "write",
+        [CAGE_OP_CREATE] = "create",   [CAGE_OP_REMOVE] = "remove",   [CAGE_OP_MOVE_OUT] = "move",
+        [CAGE_OP_MOVE_IN] = "replace", [CAGE_OP_CONNECT] = "connect", [CAGE_OP_DIAL] = "connect",
+        [CAGE_OP_ENV] = "env",         [CAGE_OP_SYSCALL] = "syscall",
+    };
+
+    return op >= CAGE_OP_READ && (size_t)op < COUNT_OF(names) ? names[op] : "use";
+}
+
+void decision_add_reason(struct buffer *out, const struct decision *decision)
+{
+    const struct rule *const rule = decision->rule;
+
+    if (decision->ground == GROUND_NOT_PUBLIC) {
+        buffer_add_text(out, "the address is not public, and no entry names it");
+        return;
+    }
+    if (rule == NULL) {
+        buffer_add_text(out, "nothing grants it");
+        return;
+    }
+    buffer_printf(out, "%s: ", rule->module);
+    if (decision->ground == GROUND_READ_ONLY)
+        buffer_printf(out, "%s is granted for reading only", rule->target);
+    else if (decision->ground == GROUND_PINNED)
+        buffer_printf(out, "it is on the way to %s", rule->placed ? rule->placed : rule->target);
+    else if (decision->ground == GROUND_PRIVATE)
+        buffer_printf(out, "the cage has a %s of its own",
+                      rule->placed ? rule->placed : rule->entry);
+    else
+        buffer_add_text(out, *rule->reason != '\0' ? rule->reason : rule->entry);
+}
+
+struct remedy {
+    struct buffer flags; /* each with a space before it, and one after the last */
+    bool impossible;
+};
+
+static void add_flag(struct remedy *remedy, const char *flag, const char *first, const char *second)
+{
+    AUTO_BUFFER struct buffer argument = {0};
+    AUTO_BUFFER struct buffer words = {0};
+
+    buffer_printf(&argument, "%s%s%s", first, second != NULL ? ":" : "", second ? second : "");
+    buffer_printf(&words, " %s ", flag);
+    text_add_shell_word(&words, buffer_text(&argument));
+    buffer_add_text(&words, " ");
+    remedy->impossible |= argument.failed || words.failed;
+    if (strstr(buffer_text(&remedy->flags), buffer_text(&words)) != NULL)
+        return;
+    if (remedy->flags.length > 0)
+        buffer_truncate(&remedy->flags, remedy->flags.length - 1);
+    buffer_add_text(&remedy->flags, buffer_text(&words));
+}
+
+static bool add_waiver(const struct denial *denial, void *context)
+{
+    struct remedy *const remedy = context;
+
+    if (denial->rule == NULL || strcmp(denial->rule->module, HOST_MODULE) == 0)
+        remedy->impossible = true;
+    else
+        add_flag(remedy, "--waive", denial->rule->module, denial->rule->entry);
+    return !remedy->impossible;
+}
+
+/* Whether a grant allows it, whatever the denies say. */
+static bool is_granted(const struct policy *policy, const struct question *question)
+{
+    struct policy without_denies = *policy;
+
+    without_denies.anchors.count = 0;
+    without_denies.names.count = 0;
+    return policy_decide(&without_denies, question).verdict == CAGE_ALLOWED;
+}
+
+/* A grant must name something that exists, and a new name needs one on its directory. */
+static void add_grant(struct remedy *remedy, const struct question *question)
+{
+    const bool changes = op_changes(question->op);
+    AUTO_BUFFER struct buffer path = {0};
+    struct stat status;
+
+    buffer_add_text(&path, question->target);
+    for (bool climb = changes && question->op != CAGE_OP_WRITE;
+         !path.failed && path.length > 1 && (climb || (changes && lstat(path.data, &status) < 0));
+         climb = false) {
+        const size_t slash = (size_t)(path_last(path.data) - path.data) - 1;
+
+        buffer_truncate(&path, slash > 0 ? slash : 1);
+    }
+    remedy->impossible |= path.failed;
+    add_flag(remedy,
+             changes                           ? "--write"
+             : question->op == CAGE_OP_CONNECT ? "--socket"
+                                               : "--read",
+             buffer_text(&path), NULL);
+}
+
+static void add_path_remedy(struct remedy *remedy, const struct policy *policy,
+                            const struct question *question, const struct decision *decision)
+{
+    if (decision->ground == GROUND_PINNED && decision->rule != NULL &&
+        kind_is_grant(decision->rule->kind))
+        return;
+    (void)visit_denials(policy, question, add_waiver, remedy);
+    if (remedy->flags.length == 0 && decision->ground == GROUND_RULE && decision->rule != NULL &&
+        kind_is_deny(decision->rule->kind))
+        (void)add_waiver(&(struct denial){.rule = decision->rule}, remedy);
+    if (!is_granted(policy, question))
+        add_grant(remedy, question);
+}
+
+static void add_host_remedy(struct remedy *remedy, const struct question *question)
+{
+    const struct cage_endpoint *const endpoint =
+        question->resolved != NULL ? question->resolved : question->endpoint;
+    AUTO_BUFFER struct buffer entry = {0};
+
+    if (endpoint == NULL)
+        return;
+    buffer_printf(&entry, endpoint->form == CAGE_HOST_IPV6 ? "[%s]" : "%s", endpoint->text);
+    if (question->endpoint->port != 80 && question->endpoint->port != 443)
+        buffer_printf(&entry, ":%u", question->endpoint->port);
+    remedy->impossible |= entry.failed;
+    add_flag(remedy, "--allow-host", buffer_text(&entry), NULL);
+}
+
+void decision_add_remedy(struct buffer *out, const struct policy *policy,
+                         const struct question *question, const struct decision *decision)
+{
+    const struct rule *const rule = decision->rule;
+    struct remedy remedy = {0};
+
+    if (decision->verdict == CAGE_ALLOWED)
+        return;
+    if (question->op <= CAGE_OP_CONNECT && question->target[0] == '/')
+        add_path_remedy(&remedy, policy, question, decision);
+    else if (question->op == CAGE_OP_ENV && (rule == NULL || rule->kind == CAGE_ENV_SECRET))
+        add_flag(&remedy, "--env", question->target, NULL);
+    else if (rule != NULL && kind_is_deny(rule->kind))
+        (void)add_waiver(&(struct denial){.rule = rule}, &remedy);
+    else if (question->op == CAGE_OP_DIAL)
+        add_host_remedy(&remedy, question);
+    if (!remedy.impossible && !remedy.flags.failed && remedy.flags.length > 0)
+        buffer_add(out, remedy.flags.data + 1, remedy.flags.length - 2);
+    buffer_free(&remedy.flags);
+}

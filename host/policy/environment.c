@@ -1,0 +1,192 @@
+/* Which variables the command gets (R-24). */
+#include "policy/denials.h"
+
+#include "policy/kinds.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+static bool is_glob(const char *text)
+{
+    return strpbrk(text, "*?[") != NULL;
+}
+
+/* Most patterns are names, and most of those differ at once. */
+static bool passes(const struct rule *rule, const char *name)
+{
+    const char first = rule->target[0];
+
+    if (first != name[0] && first != '*' && first != '?' && first != '[')
+        return false;
+    return rule->kind == CAGE_ENV_PASS && is_glob(rule->target)
+               ? fnmatch(rule->target, name, 0) == 0
+               : strcmp(rule->target, name) == 0;
+}
+
+/* What someone configured beats a module's default, and a name beats a pattern. */
+static int weight(const struct rule *rule)
+{
+    if (rule->kind == CAGE_ENV_PASS && is_glob(rule->target))
+        return 0;
+    if (rule->configured)
+        return 3 + (int)rule->origin.layer;
+    return rule->kind == CAGE_ENV_SET ? 2 : 1;
+}
+
+static bool forbids(const struct rule *rule, const struct question *question, bool by_name)
+{
+    if (rule->kind == CAGE_ENV_DROP)
+        return fnmatch(rule->target, question->target, 0) == 0;
+    if (by_name)
+        return false;
+    if ((rule->flags & CAGE_MATCH_VALUE) != 0)
+        return question->value != NULL && fnmatch(rule->target, question->value, FNM_CASEFOLD) == 0;
+    return fnmatch(rule->target, question->target, FNM_CASEFOLD) == 0;
+}
+
+static const struct rule *find_grant(const rule_list *rules, const char *name)
+{
+    const struct rule *best = NULL;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *const rule = rules->items[i];
+
+        if ((rule->kind == CAGE_ENV_PASS || rule->kind == CAGE_ENV_SET) &&
+            rule->state == RULE_ACTIVE && passes(rule, name) &&
+            (best == NULL || weight(rule) >= weight(best)))
+            best = rule;
+    }
+    return best;
+}
+
+/* A name that a module passes by default must still not carry a password in its value. */
+static struct decision judge(const rule_list *rules, const struct rule *grant,
+                             const struct question *question)
+{
+    const bool by_name = grant != NULL && weight(grant) >= 2;
+
+    for (size_t i = 0; i < rules->count; i++) {
+        const struct rule *const rule = rules->items[i];
+
+        if ((rule->kind == CAGE_ENV_DROP || rule->kind == CAGE_ENV_SECRET) &&
+            rule->state == RULE_ACTIVE && forbids(rule, question, by_name))
+            return (struct decision){CAGE_DENIED, GROUND_RULE, rule};
+    }
+    if (grant == NULL)
+        return (struct decision){CAGE_DENIED, GROUND_NO_GRANT};
+    return (struct decision){CAGE_ALLOWED, GROUND_RULE, grant};
+}
+
+struct decision decide_variable(const struct policy *policy, const struct question *question)
+{
+    return judge(&policy->rules, find_grant(&policy->rules, question->target), question);
+}
+
+static const char *placement(const struct policy *policy, const char *name, size_t length)
+{
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        const struct rule *const rule = policy->rules.items[i];
+
+        if (rule->placed != NULL && kind_target(rule->kind) == TARGET_BY_ENTRY &&
+            strncmp(rule->entry, name, length) == 0 && rule->entry[length] == '\0')
+            return rule->placed;
+    }
+    return NULL;
+}
+
+static int expand(const struct policy *policy, const struct rule *rule, struct buffer *out,
+                  struct error *error)
+{
+    const char *rest = rule->value;
+
+    for (const char *open; (rule->flags & CAGE_EXPAND) != 0 && (open = strstr(rest, "${"));) {
+        const size_t length = strcspn(open + 2, "}");
+        const char *const placed = placement(policy, open + 2, length);
+
+        if (placed == NULL || open[2 + length] != '}')
+            return fail(error, "module \"%s\" sets %s from ${%.*s}, which this run does not have",
+                        rule->module, rule->target, (int)length, open + 2);
+        buffer_add(out, rest, (size_t)(open - rest));
+        buffer_add_text(out, placed);
+        rest = open + 3 + length;
+    }
+    buffer_add_text(out, rest);
+    return 0;
+}
+
+struct building {
+    const struct policy *policy;
+    rule_list rules; /* those about variables */
+    LIST(char *) variables;
+    struct error *error;
+};
+
+static int add_set(struct building *building, const struct rule *rule)
+{
+    struct arena *const arena = building->policy->arena;
+    AUTO_BUFFER struct buffer text = {0};
+
+    if (find_grant(&building->rules, rule->target) != rule ||
+        judge(&building->rules, rule, &(struct question){.target = rule->target}).verdict !=
+            CAGE_ALLOWED)
+        return 0;
+    buffer_add_text(&text, rule->target);
+    buffer_add_text(&text, "=");
+    if (expand(building->policy, rule, &text, building->error) < 0)
+        return -1;
+
+    char *const variable = text.failed ? NULL : arena_strdup(arena, text.data);
+
+    if (variable == NULL || list_add(arena, &building->variables, variable) < 0)
+        return fail_memory(building->error);
+    return 0;
+}
+
+static int add_passed(struct building *building, char *variable)
+{
+    struct arena *const arena = building->policy->arena;
+    const char *const equals = strchr(variable, '=');
+
+    if (equals == NULL || equals == variable)
+        return 0;
+
+    const struct question question = {
+        .target = arena_strndup(arena, variable, (size_t)(equals - variable)), .value = equals + 1};
+
+    if (question.target == NULL)
+        return fail_memory(building->error);
+
+    const struct rule *const grant = find_grant(&building->rules, question.target);
+
+    if (grant == NULL || grant->kind != CAGE_ENV_PASS ||
+        judge(&building->rules, grant, &question).verdict != CAGE_ALLOWED)
+        return 0;
+    return list_add(arena, &building->variables, variable) < 0 ? fail_memory(building->error) : 0;
+}
+
+int policy_environment(const struct policy *policy, char *const *caller, char ***result,
+                       struct error *error)
+{
+    struct building building = {.policy = policy, .error = error};
+
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        struct rule *const rule = policy->rules.items[i];
+
+        if ((kind_target(rule->kind) == TARGET_VARIABLE || rule->kind == CAGE_ENV_DROP ||
+             rule->kind == CAGE_ENV_SECRET) &&
+            list_add(policy->arena, &building.rules, rule) < 0)
+            return fail_memory(error);
+    }
+    for (; *caller != NULL; caller++) {
+        if (add_passed(&building, *caller) < 0)
+            return -1;
+    }
+    FOR_EACH_RULE (rule, policy, CAGE_ENV_SET) {
+        if (add_set(&building, rule) < 0)
+            return -1;
+    }
+    if (list_add(policy->arena, &building.variables, NULL) < 0)
+        return fail_memory(error);
+    *result = building.variables.items;
+    return 0;
+}

@@ -1,0 +1,18 @@
+/* What each kind of rule is made of. */
+#pragma once
+
+#include "cagestack/module.h"
+
+enum target_form {
+    TARGET_NONE,
+    TARGET_PATH,
+    TARGET_PATTERN,
+    TARGET_HOST,
+    TARGET_WORD,
+    TARGET_VARIABLE,
+    TARGET_RESTRICTION,
+    TARGET_LIMIT,
+    TARGET_BY_ENTRY, /* it is known by its entry, which names a file or fills in ${NAME} */
+};
+
+enum target_form kind_target(enum cage_kind kind);

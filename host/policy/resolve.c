@@ -1,0 +1,144 @@
+#include "policy/resolve.h"
+
+#include <limits.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { BUCKETS = 512, MAX_LINKS = 40 };
+
+/* One directory entry, as first seen. */
+struct sighting {
+    struct sighting *next;
+    const struct sighting *parent;
+    const char *path;
+    size_t length;
+    const char *link_text;
+    struct identity identity;
+    int cause;
+    uid_t owner;
+};
+
+static const struct sighting *look(struct resolver *resolver, struct sighting *entry)
+{
+    char text[PATH_MAX];
+    struct stat status;
+
+    if (entry->parent->identity.mode == 0) {
+        entry->cause = entry->parent->cause;
+        return entry;
+    }
+    if (lstat(entry->path, &status) < 0) {
+        entry->cause = errno;
+        return errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == EPERM ? entry
+                                                                                        : NULL;
+    }
+    entry->identity = (struct identity){status.st_mode, status.st_dev, status.st_ino};
+    entry->owner = status.st_uid;
+    if (!S_ISLNK(status.st_mode))
+        return entry;
+
+    const ssize_t length = readlink(entry->path, text, sizeof text);
+
+    if (length < 0)
+        return NULL;
+    if ((size_t)length == sizeof text) {
+        errno = ENAMETOOLONG;
+        return NULL;
+    }
+    entry->link_text = arena_strndup(resolver->arena, text, (size_t)length);
+    return entry->link_text != NULL ? entry : NULL;
+}
+
+/* The root is the child with no name of this directory above it. */
+static const struct sighting above_root = {.path = "", .identity = {.mode = S_IFDIR}};
+
+static const struct sighting *child(struct resolver *resolver, const struct sighting *parent,
+                                    const char *name, size_t length)
+{
+    const size_t start = parent->length > 1 ? parent->length + 1 : 1;
+    size_t hash = (uintptr_t)parent / sizeof(void *);
+
+    for (size_t i = 0; i < length; i++)
+        hash = hash * 31 + (unsigned char)name[i];
+
+    struct sighting **const bucket = &resolver->table[hash % BUCKETS];
+
+    for (const struct sighting *seen = *bucket; seen != NULL; seen = seen->next) {
+        if (seen->parent == parent && seen->length == start + length &&
+            memcmp(seen->path + start, name, length) == 0)
+            return seen;
+    }
+
+    struct sighting *const entry = arena_alloc(resolver->arena, sizeof *entry + start + length + 1);
+
+    if (entry == NULL)
+        return NULL;
+
+    char *const path = (char *)(entry + 1);
+
+    memcpy(path, parent->path, start - 1);
+    path[start - 1] = '/';
+    memcpy(path + start, name, length);
+    *entry = (struct sighting){
+        .next = *bucket, .parent = parent, .path = path, .length = start + length};
+    if (look(resolver, entry) == NULL)
+        return NULL;
+    *bucket = entry;
+    return entry;
+}
+
+static const struct sighting *walk(struct resolver *resolver, const struct sighting *at,
+                                   const char *path, struct resolved *resolved)
+{
+    if (*path == '/')
+        at = child(resolver, &above_root, "", 0);
+    while (at != NULL && *(path += strspn(path, "/")) != '\0') {
+        const char *const name = path;
+        const size_t length = strcspn(name, "/");
+
+        path += length;
+        if (length <= 2 && strncmp(name, "..", length) == 0) {
+            if (length == 2 && at->parent != &above_root)
+                at = at->parent;
+            continue;
+        }
+        at = child(resolver, at, name, length);
+        if (at == NULL || at->link_text == NULL)
+            continue;
+        if (resolved->links.count == MAX_LINKS) {
+            resolved->cause = ELOOP;
+            continue;
+        }
+        if (list_add(resolver->arena, &resolved->links, (struct symlink){at->path, at->link_text}))
+            return NULL;
+        at = walk(resolver, at->parent, at->link_text, resolved);
+    }
+    return at;
+}
+
+int resolve_path(struct resolver *resolver, const char *path, struct resolved *resolved)
+{
+    *resolved = (struct resolved){0};
+    if (resolver->table == NULL)
+        resolver->table = arena_alloc(resolver->arena, BUCKETS * sizeof *resolver->table);
+    if (resolver->table == NULL)
+        return -1;
+
+    const struct sighting *found = walk(resolver, &above_root, path, resolved);
+
+    if (found == NULL)
+        return -1;
+    resolved->path = found->path;
+    if (resolved->cause == ELOOP)
+        return 0;
+    resolved->identity = found->identity;
+    resolved->cause = found->cause;
+    if (found->cause == EACCES) {
+        while (found->identity.mode == 0)
+            found = found->parent;
+        if (found->owner == geteuid())
+            resolved->closed = found->path;
+    }
+    return 0;
+}
