@@ -3,7 +3,7 @@
 
 #include "policy/decide.h"
 
-/* As cage_host.parse_endpoint. */
+/* As cage_host.parse_endpoint. With a default port of 0, the text must have one. */
 const char *endpoint_parse(const char *text, size_t length, uint16_t default_port,
                            struct cage_endpoint *endpoint);
 /* Reads a name, *.suffix, address or range with an optional port. origin is for the message. */
@@ -12,5 +12,8 @@ MUST_CHECK int host_entry_parse(struct arena *arena, const char *text, bool allo
                                 struct error *error);
 /* Whether outer matches everything that inner does; for ceilings. */
 bool host_entry_covers(const struct host_entry *outer, const struct host_entry *inner);
-/* The CAGE_OP_DIAL part of policy_decide(). */
+/*
+ * The CAGE_OP_DIAL part of policy_decide(). A CAGE_LISTEN_INSIDE rule with a port and a target
+ * leads to that port of the host's loopback.
+ */
 struct decision decide_dial(const struct policy *policy, const struct question *question);
