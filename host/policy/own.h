@@ -1,0 +1,39 @@
+/* The run's own directories on the host's disk: private ones, lasting ones and seed files. */
+#pragma once
+
+#include "policy/policy.h"
+
+/* TEMP/cagestack-UID/PID.RANDOM, which holds private directories where no mount can. */
+struct run_directory {
+    const char *path; /* NULL until it is chosen */
+    int lock;         /* -1 until it is made; while any process holds it, the run is alive */
+};
+
+#define RUN_DIRECTORY_INIT ((struct run_directory){.lock = -1})
+
+/* TEMP/cagestack-UID, canonical and perhaps absent. TEMP is never in the workspace. */
+MUST_CHECK const char *run_directory_root(struct arena *arena, const struct places *places,
+                                          struct error *error);
+/* Picks .path. Changes nothing on disk. */
+MUST_CHECK int run_directory_choose(struct run_directory *run, struct policy *policy,
+                                    struct error *error);
+/* Makes and locks it, with each private directory that is placed in it. */
+MUST_CHECK int run_directory_make(struct run_directory *run, const struct policy *policy,
+                                  struct error *error);
+/* Does nothing unless it was made. Call it once the cage is dead. */
+MUST_CHECK int run_directory_remove(struct run_directory *run, struct error *error);
+/* Removes what killed runs left in root. What cannot be removed waits for the next run. */
+void run_directory_clear_stale(const char *root);
+
+/*
+ * Sets .placed for private directories and seed files. A directory goes to its target if
+ * at_target (which may be NULL) says so, and otherwise to elsewhere/NAME; one that is
+ * CAGE_IN_PLACE then becomes RULE_UNUSED and leaves policy.own.
+ */
+MUST_CHECK int own_place(struct policy *policy, const char *elsewhere,
+                         bool (*at_target)(const struct policy *, const struct rule *),
+                         struct error *error);
+/* Makes a lasting directory if it is absent, and returns a descriptor of it. */
+MUST_CHECK int own_open_lasting(const struct rule *rule, struct error *error);
+/* Writes each seed file where it is placed. */
+MUST_CHECK int own_write_seeds(const struct policy *policy, struct error *error);
