@@ -42,7 +42,7 @@ static const char *search_path(char *const *environment)
 /* Without a root of its own the cage can stat programs that it cannot read; those are passed. */
 static bool is_granted(const char *path)
 {
-    const AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 
     return fd >= 0 || access(path, R_OK) < 0;
 }

@@ -94,7 +94,7 @@ int run_directory_make(struct run_directory *run, const struct policy *policy, s
     if (root_path == NULL)
         return fail_memory(error);
 
-    const AUTO_CLOSE int root = open_or_make(root_path, false, error);
+    AUTO_CLOSE int root = open_or_make(root_path, false, error);
 
     if (root < 0)
         return -1;
@@ -123,7 +123,7 @@ int run_directory_make(struct run_directory *run, const struct policy *policy, s
 
 int run_directory_remove(struct run_directory *run, struct error *error)
 {
-    const AUTO_CLOSE int lock = take_fd(&run->lock);
+    AUTO_CLOSE int lock = take_fd(&run->lock);
 
     if (lock >= 0 && tree_remove(AT_FDCWD, run->path) < 0)
         return fail_errno(error, "cannot remove %s", run->path);
@@ -149,7 +149,7 @@ void run_directory_clear_stale(const char *root)
         if (!maker_is_gone(entry->d_name))
             continue;
 
-        const AUTO_CLOSE int lock = openat(dirfd(listing), entry->d_name, OPEN_DIRECTORY);
+        AUTO_CLOSE int lock = openat(dirfd(listing), entry->d_name, OPEN_DIRECTORY);
 
         if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0 ||
             tree_remove(dirfd(listing), entry->d_name) < 0)
@@ -223,7 +223,7 @@ int own_write_seeds(const struct policy *policy, struct error *error)
 {
     FOR_EACH_RULE (rule, policy, CAGE_SEED_FILE) {
         const char *const text = rule->value != NULL ? rule->value : "";
-        const AUTO_CLOSE int fd =
+        AUTO_CLOSE int fd =
             open(rule->placed, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
         if (fd < 0 || write_all(fd, text, strlen(text)) < 0)
