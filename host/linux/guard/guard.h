@@ -29,11 +29,14 @@ struct guard_setup {
     bool mediates; /* false: only report the filter's refusals */
     bool observe_reads;
     bool own_root; /* T1 */
+    /* Optional: the private and lasting directories that the command's own layer may change. */
+    rule_list plain;
 };
 
 /*
  * Call it with the outer layer applied, capabilities dropped and signals blocked. If the guard
- * cannot go on, it sends EVENT_FAILED and raises SIGUSR1 in this process.
+ * cannot go on, it sends EVENT_FAILED and raises SIGUSR1 in this process. From then on the
+ * guard owns this process's umask, working directory and SIGRTMIN. It reads files beneath .proc.
  */
 MUST_CHECK int guard_start(const struct guard_setup *setup, struct error *error);
 /* After the last caged process is dead: sends what it has yet to report. */
