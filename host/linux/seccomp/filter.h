@@ -17,14 +17,19 @@ struct filter_needs {
     bool no_new_sessions;    /* nor process groups: the run is ended by its group */
     bool no_attribute_calls; /* chmod and its kin: neither mounts nor the guard bound them */
     bool no_truncation;      /* likewise, below Landlock ABI 3 */
+    bool shares_ipc;         /* no IPC namespace: System V objects are the host's */
 };
 
 struct filter;
 
+/* The filter lives in the policy's arena. */
 MUST_CHECK int filter_build(const struct policy *policy, const struct filter_needs *needs,
                             struct filter **filter, struct error *error);
 /* Needs no_new_privs. *listener is -1 if none was asked for. */
 MUST_CHECK int filter_load(const struct filter *filter, int *listener, struct error *error);
+/* execve() for the command itself: under CAGE_NO_OTHER_PROGRAMS, the only one that passes. */
+int filter_execute(const struct filter *filter, const char *path, char *const *argv,
+                   char *const *environment);
 /* Whether this process can have a listener; if not, why names the cause. */
 bool filter_listener_available(const char **why);
 /* Whether the kernel restarts a call that a signal interrupts before the guard receives it. */
@@ -40,7 +45,10 @@ struct refusal {
 
 enum filter_judgement { FILTER_FOR_GUARD, FILTER_REFUSE, FILTER_CONTINUE };
 
-/* Says why a notification came. proc is a descriptor of the /proc that its pid belongs to. */
+/*
+ * Says why a notification came. proc is a descriptor of the /proc that its pid belongs to. Call it
+ * in the run's subreaper, whose descendants count as the run. It allocates nothing.
+ */
 enum filter_judgement filter_judge(const struct filter *filter, int proc,
                                    const struct seccomp_notif *call, struct refusal *refusal);
 
