@@ -206,7 +206,7 @@ void refuse_for_service(struct filter *filter)
     static const struct response refused = {REFUSE, EPERM};
 
     refuse_for_cage(filter);
-    refuse_rare_sockets(filter, NULL);
+    refuse_rare_sockets(filter, NULL, true);
     refuse_attribute_calls(filter);
     refuse_truncation(filter);
     clause_add_each(filter, not_for_services, COUNT_OF(not_for_services), &refused);

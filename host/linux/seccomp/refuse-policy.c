@@ -130,13 +130,13 @@ static void refuse_other_processes(struct filter *filter, const struct rule *rul
         clause_add_each(filter, ipc_calls, COUNT_OF(ipc_calls), &shared);
 }
 
-void refuse_rare_sockets(struct filter *filter, const struct rule *rule)
+void refuse_rare_sockets(struct filter *filter, const struct rule *rule, bool spare_routing)
 {
     const struct response rare = {REFUSE, EAFNOSUPPORT, .rule = rule};
     /* getaddrinfo() asks netlink for the interfaces, and does without. */
     const struct response netlink = {REFUSE, EAFNOSUPPORT, .rule = rule, .quiet = true};
 
-    if (filter->needs.network_namespace)
+    if (spare_routing)
         clause_add(filter, __NR_socket, &netlink,
                    WHEN(IS(LOW(0), AF_NETLINK), IS_NOT(LOW(2), NETLINK_ROUTE)));
     else
@@ -146,6 +146,12 @@ void refuse_rare_sockets(struct filter *filter, const struct rule *rule)
                     IS_NOT(LOW(0), AF_NETLINK)));
     clause_add(filter, __NR_socketpair, &rare,
                WHEN(IS_NOT(LOW(0), AF_UNIX), IS_NOT(LOW(0), AF_INET), IS_NOT(LOW(0), AF_INET6)));
+}
+
+/* Routing messages show only the cage's own interfaces if it has a network namespace. */
+static void refuse_other_families(struct filter *filter, const struct rule *rule)
+{
+    refuse_rare_sockets(filter, rule, filter->needs.network_namespace);
 }
 
 static void refuse_unknown_calls(struct filter *filter, const struct rule *rule)
@@ -188,7 +194,7 @@ static const struct restriction {
 } restrictions[] = {
     {CAGE_NO_FORK, refuse_forks},
     {CAGE_NO_OTHER_PROCESSES, refuse_other_processes},
-    {CAGE_NO_RARE_SOCKETS, refuse_rare_sockets},
+    {CAGE_NO_RARE_SOCKETS, refuse_other_families},
     {CAGE_NO_UNKNOWN_SYSCALLS, refuse_unknown_calls},
 };
 
