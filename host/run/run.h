@@ -13,9 +13,17 @@ struct run_request {
     const char *report_path; /* absolute, or NULL; the policy already protects it */
     unsigned closed_streams; /* bit N: the caller had closed descriptor N; it is /dev/null now */
     bool syslog;
+    /* For `learn`, or NULL: receives the project YAML. The command's stdout goes to stderr. */
+    struct buffer *proposal;
 };
 
-/* Returns the exit status for cagestack. error is set if the failure is ours. */
+/*
+ * Returns the exit status for cagestack. error is set if the failure is ours. It ends the
+ * platform, and leaves signals blocked so that none comes between the run and its status.
+ */
 int run_supervised(const struct run_request *request, struct error *error);
 /* Returns only on failure, with the exit status. */
 int run_in_place(const struct run_request *request, struct error *error);
+/* Writes the report of a run that error refused before there was a request. */
+void run_report_refusal(const char *report_path, const char *workspace, char *const *argv,
+                        struct error *error);

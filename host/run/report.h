@@ -1,0 +1,38 @@
+/* The JSON report of a run. */
+#pragma once
+
+#include "run/record.h"
+
+enum { REPORT_VERSION = 1 };
+
+struct outcome {
+    int status;   /* cagestack's own */
+    bool started; /* the cage was set going; the command may still have failed to execute */
+    bool ended;   /* wait_status is known */
+    int wait_status;
+    bool timed_out;
+    int64_t milliseconds;
+};
+
+/* Where the report goes. It is fixed before the command starts, so that it cannot be redirected. */
+struct report_file {
+    struct arena arena;
+    const char *path; /* canonical */
+    int directory;    /* it is renamed into this, */
+    int stream;       /* or written to this: a pipe, a device or a descriptor of the caller's */
+};
+
+#define NO_REPORT_FILE ((struct report_file){.directory = -1, .stream = -1})
+
+/* policy and workspace may be NULL. */
+MUST_CHECK int report_file_open(struct report_file *file, const char *path, const char *workspace,
+                                const struct policy *policy, struct error *error);
+/* Does nothing unless the file is open. */
+MUST_CHECK int report_file_write(struct report_file *file, struct buffer *text,
+                                 struct error *error);
+void report_file_close(struct report_file *file);
+
+/* record is NULL for a run that was refused. */
+void report_format(struct buffer *out, char *const *argv, const char *workspace,
+                   const struct record *record, const struct outcome *outcome,
+                   const struct error *failure);
