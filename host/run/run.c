@@ -27,6 +27,9 @@ static int start(struct supervisor *supervisor, struct error *error)
     const struct run_request *const request = supervisor->request;
     struct cage cage = {.events = -1, .vet = -1, .socket_source = -1};
 
+    /* Without the guard's record, the audit tells the run's changes by their times. */
+    if (!request->enforcement.guard)
+        supervisor->record.start_time = clock_wall_fresh();
     if (supervisor_set_timeout(supervisor, error) < 0 ||
         native_applier.start(request->platform, &supervisor->launch, &cage, error) < 0)
         return -1;

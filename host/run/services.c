@@ -79,6 +79,9 @@ int services_start(struct services *services, const struct run_request *request,
             return fail_memory(error);
     }
     FOR_EACH_RULE (rule, policy, CAGE_LISTEN_OUTSIDE) {
+        /* Without network namespaces, the cage's ports are the host's already. */
+        if (policy->platform != CAGE_LINUX)
+            break;
         if (add_service(services, rule->module, policy->arena) < 0)
             return fail_memory(error);
         if (listen_outside(services, rule, policy->arena, error) < 0)

@@ -19,6 +19,7 @@ static const struct {
     {SIGTSTP, .for_group = true},
     {SIGCONT, .for_group = true, .needed = true},
     {SIGWINCH, .for_group = true, .needed = true},
+    {SIGCHLD, .needed = true}, /* only ends the wait, which on macOS a closed channel may not */
 };
 
 static volatile sig_atomic_t caught[NSIG];
@@ -72,8 +73,6 @@ int signals_take_over(const struct launch *launch, struct error *error)
     make_masks();
     if (sigprocmask(SIG_SETMASK, &while_working, NULL) < 0)
         return fail_errno(error, "cannot block signals");
-    if ((launch->ignored_signals & bit_of(SIGCHLD)) != 0 && signal(SIGCHLD, SIG_DFL) == SIG_ERR)
-        return fail_errno(error, "cannot reset SIGCHLD");
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         const int number = passed_on[i].number;
 
@@ -134,7 +133,7 @@ static bool take(int number)
 int signals_next(void)
 {
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
-        if (take(passed_on[i].number))
+        if (take(passed_on[i].number) && passed_on[i].number != SIGCHLD)
             return passed_on[i].number;
     }
     return 0;

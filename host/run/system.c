@@ -32,6 +32,16 @@ int64_t clock_wall(void)
     return nanoseconds(FILE_CLOCK);
 }
 
+int64_t clock_wall_fresh(void)
+{
+    const int64_t now = nanoseconds(CLOCK_REALTIME);
+
+    /* The limit is for a clock that is set back meanwhile. */
+    for (int i = 0; i < 100 && clock_wall() < now; i++)
+        (void)nanosleep(&(struct timespec){.tv_nsec = 200000}, NULL);
+    return clock_wall() < now ? clock_wall() : now;
+}
+
 #ifdef __APPLE__
 
 /* macOS has no ppoll(), and its poll() does not work on terminals. */

@@ -21,6 +21,8 @@ enum { NO_DEADLINE = -1 };
 int64_t clock_now(void);
 /* Nanoseconds since 1970, never ahead of the times that files are given. */
 int64_t clock_wall(void);
+/* Waits for a clock_wall() time that no file changed so far can have, and returns it. */
+int64_t clock_wall_fresh(void);
 /* As ppoll(), until a clock_now() time. */
 MUST_CHECK int poll_until(struct pollfd *fds, size_t count, int64_t deadline, const sigset_t *mask);
 /* Both ends are close-on-exec. */
