@@ -54,6 +54,9 @@ MUST_CHECK int session_seal(struct session *session, struct error *error);
 /* The part of that which follows the loading, for any configuration. */
 MUST_CHECK int session_build(struct session *session, const struct config *config,
                              struct policy *policy, struct stack *stack, struct error *error);
+/* The first part of that: only the modules' own rules, unsealed. */
+MUST_CHECK int session_contribute(struct session *session, const struct config *config,
+                                  struct policy *policy, struct stack *stack, struct error *error);
 /* Probes, seals and plans. Shortfalls are listed in the policy and not yet judged. */
 MUST_CHECK int session_plan(struct session *session, struct error *error);
 /* Plans, refuses open shortfalls, runs the preflight phase, and describes the run. */

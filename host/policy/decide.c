@@ -87,16 +87,17 @@ static const struct rule *first_match(const rule_list *rules, const char *path, 
     return NULL;
 }
 
-static bool is_watched(const struct policy *policy, const struct question *question)
+static const struct rule *waived_protection(const struct policy *policy,
+                                            const struct question *question)
 {
     const rule_list *const lifted = &policy->tables->lifted_anchors;
 
     for (size_t i = 0; i < lifted->count; i++) {
         if (path_within(question->target, lifted->items[i]->target))
-            return true;
+            return lifted->items[i];
     }
-    return first_match(&policy->tables->watches, question->target, NAME_IS | NAME_COVERS,
-                       question->folds_case) != NULL;
+    return first_match(&policy->tables->lifted_names, question->target, NAME_IS | NAME_COVERS,
+                       question->folds_case);
 }
 
 /* Keeps the first denial that vetting cannot lift, or else the first of any. */
@@ -139,12 +140,16 @@ static struct decision decide_path(const struct policy *policy, const struct que
         return granted;
 
     struct decision decision = {.verdict = CAGE_ALLOWED};
-    const bool relaxed = visit_denials(policy, question, keep_strongest, &decision);
+    const struct rule *const relaxed = visit_denials(policy, question, keep_strongest, &decision);
 
     if (decision.verdict == CAGE_ALLOWED) {
         decision = granted;
-        decision.watched = granted.verdict == CAGE_ALLOWED && op_changes(question->op) &&
-                           (relaxed || is_watched(policy, question));
+        if (granted.verdict != CAGE_ALLOWED || !op_changes(question->op))
+            return decision;
+        decision.lifted = relaxed != NULL ? relaxed : waived_protection(policy, question);
+        decision.watched = decision.lifted != NULL ||
+                           first_match(&policy->tables->watches, question->target,
+                                       NAME_IS | NAME_COVERS, question->folds_case) != NULL;
     } else if (decision.verdict == CAGE_NEEDS_VET) {
         if (granted.verdict == CAGE_ALLOWED)
             decision.vetter = first_match(&policy->tables->vets, question->target, NAME_IS, false);

@@ -15,7 +15,7 @@ struct search {
     size_t length;
     denial_visitor *visit;
     void *context;
-    bool relaxed;
+    const struct rule *relaxed;
 };
 
 bool op_changes(enum cage_op op)
@@ -193,7 +193,7 @@ static bool visit_names(struct search *search)
         if (!protects && !smuggles(question, match))
             continue;
         if (is_relaxed(search, rule))
-            search->relaxed = true;
+            search->relaxed = rule;
         else if ((protects && !visit_protection(search, rule, (match & NAME_COVERS) == 0)) ||
                  (smuggles(question, match) && !visit_pin(search, rule)))
             return false;
@@ -210,8 +210,8 @@ static bool visit_spelling(struct search *search, const char *path)
             (visit_anchors(search) && visit_names(search) && visit_pinned_ancestors(search)));
 }
 
-bool visit_denials(const struct policy *policy, const struct question *question,
-                   denial_visitor *visit, void *context)
+const struct rule *visit_denials(const struct policy *policy, const struct question *question,
+                                 denial_visitor *visit, void *context)
 {
     struct search search = {
         .policy = policy, .question = question, .visit = visit, .context = context};
@@ -223,7 +223,7 @@ bool visit_denials(const struct policy *policy, const struct question *question,
 
     if (search.length >= sizeof folded) {
         (void)visit(&(struct denial){NULL, GROUND_NO_GRANT, false}, context);
-        return false;
+        return NULL;
     }
     name_fold(question->target, folded);
     if (strcmp(folded, question->target) != 0)

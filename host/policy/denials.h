@@ -12,9 +12,9 @@ struct denial {
 /* Returns false to stop. */
 typedef bool denial_visitor(const struct denial *denial, void *context);
 
-/* Visits each, hides first. Returns whether a protection would have held but for a lax tree. */
-bool visit_denials(const struct policy *policy, const struct question *question,
-                   denial_visitor *visit, void *context);
+/* Visits each, hides first. Returns a protection that a lax tree lifts, or NULL. */
+const struct rule *visit_denials(const struct policy *policy, const struct question *question,
+                                 denial_visitor *visit, void *context);
 /* Whether the lax tree holds the path, or is the path. */
 bool in_lax_tree(const struct policy *policy, const struct rule *tree, const char *path,
                  unsigned matches);

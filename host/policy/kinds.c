@@ -39,6 +39,8 @@ static const struct kind {
     [CAGE_LISTEN_INSIDE] = {"listen-inside", TARGET_BY_ENTRY},
     [CAGE_LISTEN_OUTSIDE] = {"listen-outside", TARGET_BY_ENTRY},
     [CAGE_ALLOW_SERVICE] = {"allow-service", TARGET_WORD},
+    [CAGE_ALLOW_PORT] = {"allow-port", TARGET_NONE},
+    [CAGE_ALLOW_LISTEN] = {"allow-listen", TARGET_NONE},
 };
 
 const char *kind_name(enum cage_kind kind)

@@ -10,7 +10,7 @@
 #include <limits.h>
 #include <string.h>
 
-enum { KNOWN_FLAGS = (CAGE_IN_PLACE << 1) - 1, MAX_PORT = 65535 };
+enum { KNOWN_FLAGS = (CAGE_AS_WORKSPACE << 1) - 1, MAX_PORT = 65535 };
 
 static const char restrictions[] =
     CAGE_NO_FORK ":" CAGE_NO_OTHER_PROGRAMS ":" CAGE_NO_OTHER_PROCESSES ":" CAGE_NO_RARE_SOCKETS
@@ -83,6 +83,8 @@ static const char *operand_problem(const struct rule *rule)
         return rule->number > CAGE_NET_HOST ? "there is no such mode" : NULL;
     case CAGE_LISTEN_INSIDE:
     case CAGE_LISTEN_OUTSIDE:
+    case CAGE_ALLOW_PORT:
+    case CAGE_ALLOW_LISTEN:
         return rule->number > MAX_PORT ? "there is no such port" : NULL;
     case CAGE_KEEP_FD:
         return rule->number > INT_MAX ? "there is no such descriptor" : NULL;

@@ -88,6 +88,31 @@ static const struct sighting *child(struct resolver *resolver, const struct sigh
     return entry;
 }
 
+/* macOS shows the data volume's directories at the root as well, and rules use that. */
+static const struct sighting *through_firmlink(struct resolver *resolver, const struct sighting *at)
+{
+#ifdef __APPLE__
+    static const char volume[] = "/System/Volumes/Data/";
+
+    if (at != NULL && S_ISDIR(at->identity.mode) &&
+        strncmp(at->path, volume, strlen(volume)) == 0) {
+        const struct sighting *twin = child(resolver, &above_root, "", 0);
+
+        for (const char *name = at->path + strlen(volume); twin != NULL && *name != '\0';) {
+            const size_t length = strcspn(name, "/");
+
+            twin = child(resolver, twin, name, length);
+            name += length + (name[length] == '/');
+        }
+        if (twin == NULL || (twin->identity.device == at->identity.device &&
+                             twin->identity.inode == at->identity.inode))
+            return twin;
+    }
+#endif
+    (void)resolver;
+    return at;
+}
+
 static const struct sighting *walk(struct resolver *resolver, const struct sighting *at,
                                    const char *path, struct resolved *resolved)
 {
@@ -103,7 +128,7 @@ static const struct sighting *walk(struct resolver *resolver, const struct sight
                 at = at->parent;
             continue;
         }
-        at = child(resolver, at, name, length);
+        at = through_firmlink(resolver, child(resolver, at, name, length));
         if (at == NULL || at->link_text == NULL)
             continue;
         if (resolved->links.count == MAX_LINKS) {

@@ -123,7 +123,7 @@ static rule_list *pattern_list(struct sealing *sealing, const struct rule *rule)
         return NULL;
     switch (rule->kind) {
     case CAGE_PROTECT_NAME:
-        return rule->state == RULE_ACTIVE ? &sealing->policy->names : &tables->watches;
+        return rule->state == RULE_ACTIVE ? &sealing->policy->names : &tables->lifted_names;
     case CAGE_EXCEPT_NAME:
         return &tables->exceptions;
     case CAGE_LAX_TREE:

@@ -136,6 +136,23 @@ static int resolve_grant(struct sealing *sealing, struct crossing *crossing)
                    problem);
 }
 
+static void follow_the_workspace(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        const struct rule *const grant = policy->grants.items[i];
+
+        if (grant->kind == CAGE_WRITE && (grant->flags & CAGE_AS_WORKSPACE) == 0 &&
+            path_within(policy->places->workspace, grant->target))
+            return;
+    }
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        struct rule *const grant = policy->grants.items[i];
+
+        if (grant->kind == CAGE_WRITE && (grant->flags & CAGE_AS_WORKSPACE) != 0)
+            grant->kind = CAGE_READ;
+    }
+}
+
 int resolve_grants(struct sealing *sealing)
 {
     struct policy *const policy = sealing->policy;
@@ -159,6 +176,7 @@ int resolve_grants(struct sealing *sealing)
         if (judge_crossing(sealing, &crossings.items[i]) < 0)
             return -1;
     }
+    follow_the_workspace(policy);
     tidy_grants(policy);
     if (resolve_path(&sealing->resolver, policy->places->home_as_named, &home) < 0)
         return fail_errno(sealing->error, "cannot resolve the home");

@@ -5,7 +5,8 @@
 
 struct decision_tables {
     rule_list lifted_anchors; /* waived, and so only watched */
-    rule_list watches;        /* CAGE_WATCH, and waived names */
+    rule_list lifted_names;
+    rule_list watches;
     rule_list exceptions;
     rule_list lax_trees;
     rule_list vets;

@@ -32,6 +32,10 @@ struct stack {
     struct cage_context context;
     LIST(struct cage_instance *) instances;
     LIST(struct finding) findings;
+    struct {
+        size_t position; /* in policy.rules */
+        size_t active;   /* how many rules before it are active */
+    } cursor;
 };
 
 /* The values of one option. */

@@ -59,6 +59,7 @@ int read_all(int fd, size_t limit, struct buffer *into)
 #ifdef __APPLE__
 
 #define MSG_CMSG_CLOEXEC 0
+#define USES_DATAGRAMS true
 
 /* macOS has no sequenced packets; its datagram pairs are reliable and report a closed peer. */
 int message_pair(int ends[2])
@@ -80,6 +81,8 @@ int message_pair(int ends[2])
 }
 
 #else
+
+#define USES_DATAGRAMS false
 
 int message_pair(int ends[2])
 {
@@ -107,7 +110,10 @@ int message_send(int channel, const void *bytes, size_t length, const int *fds, 
         memcpy(CMSG_DATA(&space.header), fds, fd_count * sizeof *fds);
     }
     while (sendmsg(channel, &message, MSG_NOSIGNAL) < 0) {
-        if (errno != EINTR)
+        /* A full datagram pair does not block. */
+        if (USES_DATAGRAMS && errno == ENOBUFS)
+            (void)poll(NULL, 0, 1);
+        else if (errno != EINTR)
             return -1;
     }
     return 0;
@@ -140,7 +146,7 @@ ssize_t message_receive(int channel, void *bytes, size_t room, int *fds, size_t 
         *fd_count = 0;
     while ((length = recvmsg(channel, &message, MSG_CMSG_CLOEXEC)) < 0) {
         /* A peer that left with unread input resets us once; what it sent is still queued. */
-        if (errno == ECONNRESET && MSG_CMSG_CLOEXEC == 0)
+        if (errno == ECONNRESET && USES_DATAGRAMS)
             return 0;
         if (errno != EINTR && errno != ECONNRESET)
             return -1;
@@ -148,7 +154,11 @@ ssize_t message_receive(int channel, void *bytes, size_t room, int *fds, size_t 
 
     const size_t count = unpack_descriptors(&message, received);
 
-    if ((message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) != 0 || count > fd_room) {
+    bool whole = (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) == 0 && count <= fd_room;
+
+    for (size_t i = 0; MSG_CMSG_CLOEXEC == 0 && i < count; i++)
+        whole &= fcntl(received[i], F_SETFD, FD_CLOEXEC) == 0;
+    if (!whole) {
         for (size_t i = 0; i < count; i++)
             close_fd(&received[i]);
         errno = EMSGSIZE;

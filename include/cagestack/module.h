@@ -106,6 +106,8 @@ enum cage_kind {
     CAGE_LISTEN_INSIDE,  /* entry: its name; number: a port on the cage's loopback, 0 for any */
     CAGE_LISTEN_OUTSIDE, /* the same on the host's loopback */
     CAGE_ALLOW_SERVICE,  /* macOS; target: a Mach service */
+    CAGE_ALLOW_PORT,     /* macOS; number: a port on the host's loopback to connect to */
+    CAGE_ALLOW_LISTEN,   /* macOS; number: a port to listen on and connect to */
 };
 
 #define CAGE_NO_FORK "fork"
@@ -157,8 +159,11 @@ enum cage_rule_flag {
     CAGE_MATCH_VALUE = 1 << 14, /* CAGE_ENV_SECRET: the glob is for the value */
     /* CAGE_ENV_SET: ${NAME} is the path or port of the directory, seed or listener so named. */
     CAGE_EXPAND = 1 << 15,
-    CAGE_YIELDS = 1 << 16,   /* a private directory that gives way to a grant that covers it */
-    CAGE_IN_PLACE = 1 << 17, /* a private directory that is of no use anywhere else */
+    CAGE_YIELDS = 1 << 16, /* a private directory that gives way to a grant that covers it */
+
+    /* A private directory that is of no use elsewhere; a vetted file that is not renamed in. */
+    CAGE_IN_PLACE = 1 << 17,
+    CAGE_AS_WORKSPACE = 1 << 18, /* a CAGE_WRITE that only reads if the workspace is read-only */
 };
 
 /*
@@ -215,6 +220,7 @@ struct cage_answer {
     const char *module;  /* of the deciding rule; NULL if nothing grants it */
     const char *entry;
     const char *reason;
+    bool lifted; /* a waived or lax protection matches, and the three above are its own */
 };
 
 enum cage_host_form { CAGE_HOST_NAME = 1, CAGE_HOST_IPV4, CAGE_HOST_IPV6 };

@@ -1,0 +1,134 @@
+#include "cli/commands.h"
+#include "cli/explain_diff.h"
+#include "cli/listing.h"
+#include "darwin/seatbelt.h"
+#include "util/text.h"
+
+#include <string.h>
+
+enum { FORMAT_VERSION = 1 };
+
+static void add_shortfalls_json(struct buffer *out, const struct policy *policy, bool gaps)
+{
+    const char *separator = "\n  ";
+
+    buffer_printf(out, ",\n \"%s\": [", gaps ? "gaps" : "approximations");
+    for (size_t i = 0; i < policy->shortfalls.count; i++) {
+        const struct shortfall *const shortfall = &policy->shortfalls.items[i];
+
+        if (shortfall->is_gap != gaps)
+            continue;
+        buffer_printf(out, "%s{", separator);
+        listing_add_member(out, "name", shortfall->name);
+        listing_add_member(out, "detail", shortfall->detail);
+        listing_add_member(out, "remedy", shortfall->remedy);
+        if (!gaps)
+            buffer_printf(out, ", \"accepted\": %s", shortfall->accepted ? "true" : "false");
+        buffer_add_text(out, "}");
+        separator = ",\n  ";
+    }
+    buffer_add_text(out, "]");
+}
+
+static void add_json(struct buffer *out, const struct session *session)
+{
+    const struct policy *const policy = &session->policy;
+
+    buffer_printf(out, "{\"version\": %d", FORMAT_VERSION);
+    listing_add_member(out, "stack", session->config.stack_name);
+    listing_add_member(out, "workspace", session->places.workspace);
+    listing_add_member(out, "platform", policy->platform == CAGE_LINUX ? "linux" : "macos");
+    listing_add_member(out, "tier", session->enforcement.tier);
+    buffer_printf(out, ", \"landlock_abi\": %u, \"guard\": %s", session->enforcement.landlock_abi,
+                  session->enforcement.guard ? "true" : "false");
+    listing_add_member(out, "network", network_name(policy->network));
+    add_shortfalls_json(out, policy, true);
+    add_shortfalls_json(out, policy, false);
+    buffer_add_text(out, ",\n \"rules\": ");
+    listing_add_json(out, policy);
+    buffer_add_text(out, "}\n");
+}
+
+static void add_text(struct buffer *out, const struct session *session)
+{
+    const struct policy *const policy = &session->policy;
+    const struct enforcement *const enforcement = &session->enforcement;
+    AUTO_ERROR struct error open = {0};
+
+    listing_add_text(out, policy);
+    buffer_add_text(out, "\n");
+    text_line(out, "stack      %s", session->config.stack_name);
+    text_line(out, "workspace  %s", session->places.workspace);
+    text_line(out, "network    %s", network_name(policy->network));
+    if (policy->platform == CAGE_LINUX)
+        text_line(out, "tier       %s, Landlock ABI %u, guard %s", enforcement->tier,
+                  enforcement->landlock_abi, enforcement->guard ? "on" : "off");
+    else
+        text_line(out, "tier       %s", enforcement->tier);
+    for (size_t i = 0; i < policy->shortfalls.count; i++) {
+        const struct shortfall *const shortfall = &policy->shortfalls.items[i];
+
+        if (shortfall->accepted != NULL)
+            text_line(out, "accepted   %s: %s", shortfall->name, shortfall->detail);
+    }
+    if (policy_check_shortfalls(policy, &open) < 0)
+        buffer_printf(out, "\nA run would be refused:\n%s", error_text(&open));
+}
+
+static int add_profile(struct buffer *out, const struct session *session, struct error *error)
+{
+    AUTO_ERROR struct error open = {0};
+
+    if (policy_check_shortfalls(&session->policy, &open) < 0)
+        error_print(&open);
+    return seatbelt_profile_offline(&session->policy, out, error);
+}
+
+static int choose_platform(struct session *session, const char *name, struct error *error)
+{
+    if (name == NULL)
+        return 0;
+    if (strcmp(name, "linux") != 0 && strcmp(name, "macos") != 0)
+        return fail(error, "--platform takes linux|macos, not \"%s\"", name);
+    session->platform_kind = strcmp(name, "linux") == 0 ? CAGE_LINUX : CAGE_MACOS;
+    return 0;
+}
+
+static int explain(struct session *session, char **arguments, struct error *error)
+{
+    const char *platform = NULL, *trial = NULL;
+    bool json = false, profile = false;
+    const struct own_flag flags[] = {
+        {"json", NULL, "print JSON", .given = &json},
+        {"diff", "FILE", "show what a file would change", .value = &trial},
+        {"platform", "linux|macos", "explain the cage of that platform", .value = &platform},
+        {"profile", NULL, "print the macOS profile", .given = &profile},
+        {NULL},
+    };
+    AUTO_BUFFER struct buffer out = {0};
+    const int parsed = session_parse(session, arguments, flags, error);
+
+    if (parsed != 0 || choose_platform(session, platform, error) < 0)
+        return parsed == SESSION_HELP_SHOWN ? 0 : -1;
+    if (session->operand_count > 0)
+        return fail(error, "explain takes only flags, not \"%s\"", session->operands[0]);
+    if (json + profile + (trial != NULL) > 1)
+        return fail(error, "--json, --diff and --profile exclude one another");
+    if (profile && session->platform_kind != CAGE_MACOS)
+        return fail(error, "--profile needs --platform macos");
+    if (trial != NULL)
+        return explain_diff(session, trial, error);
+    if (session_plan(session, error) < 0 || (profile && add_profile(&out, session, error) < 0))
+        return -1;
+    if (!profile)
+        (json ? add_json : add_text)(&out, session);
+    return session_print(&out, error);
+}
+
+const struct command explain_command = {
+    .name = "explain",
+    .operands = "",
+    .summary = "show the sealed policy, each rule with its origin",
+    .takes_cage_flags = true,
+    .run = explain,
+};

@@ -1,0 +1,314 @@
+#include "cli/flags.h"
+
+#include "util/path.h"
+#include "util/text.h"
+
+#include <limits.h>
+#include <string.h>
+
+enum { MAX_LANDLOCK_CAP = 1000 };
+
+struct flag;
+typedef int flag_reader(struct session *session, const struct flag *flag, const char *value,
+                        struct error *error);
+
+struct flag {
+    const char *name;
+    const char *argument;
+    const char *help;
+    flag_reader *read;
+    const char *module;
+    const char *option;
+};
+
+const char *flags_absolute(struct arena *arena, const char *path, struct error *error)
+{
+    char directory[PATH_MAX];
+    const char *absolute = path;
+
+    if (*path == '\0') {
+        error_add(error, 0, "a path cannot be empty");
+        return NULL;
+    }
+    if (path[0] == '~' && (path[1] == '/' || path[1] == '\0') && getenv("HOME") != NULL)
+        absolute = arena_printf(arena, "%s%s", getenv("HOME"), path + 1);
+    else if (*path != '/')
+        absolute = getcwd(directory, sizeof directory) ? path_join(arena, directory, path) : NULL;
+    if (absolute == NULL)
+        error_add(error, errno, "cannot make %s absolute", path);
+    return absolute;
+}
+
+static int add_setting(struct session *session, struct flag_setting setting, struct error *error)
+{
+    if (setting.value == NULL)
+        return -1;
+    return list_add(&session->arena, &session->request.flags, setting) < 0 ? fail_memory(error) : 0;
+}
+
+static int read_option(struct session *session, const struct flag *flag, const char *value,
+                       struct error *error)
+{
+    return add_setting(
+        session, (struct flag_setting){flag->name, FLAG_OPTION, flag->module, flag->option, value},
+        error);
+}
+
+static int read_path_option(struct session *session, const struct flag *flag, const char *value,
+                            struct error *error)
+{
+    return read_option(session, flag, flags_absolute(&session->arena, value, error), error);
+}
+
+static int read_variable(struct session *session, const struct flag *flag, const char *value,
+                         struct error *error)
+{
+    struct flag chosen = *flag;
+
+    chosen.option = strchr(value, '=') != NULL ? "set" : "pass";
+    return read_option(session, &chosen, value, error);
+}
+
+static int read_set(struct session *session, const struct flag *flag, const char *value,
+                    struct error *error)
+{
+    const size_t dot = strcspn(value, ".=");
+    const size_t equals = strcspn(value, "=");
+    struct flag chosen = *flag;
+
+    if (value[equals] != '=' || dot == 0 || dot + 1 >= equals)
+        return fail(error, "--set takes MODULE.OPTION=VALUE, not \"%s\"", value);
+    chosen.module = arena_strndup(&session->arena, value, dot);
+    chosen.option = arena_strndup(&session->arena, value + dot + 1, equals - dot - 1);
+    if (chosen.module == NULL || chosen.option == NULL)
+        return fail_memory(error);
+    return read_option(session, &chosen, value + equals + 1, error);
+}
+
+static int read_waiver(struct session *session, const struct flag *flag, const char *value,
+                       struct error *error)
+{
+    return add_setting(session, (struct flag_setting){flag->name, FLAG_WAIVE, .value = value},
+                       error);
+}
+
+static int read_acceptance(struct session *session, const struct flag *flag, const char *value,
+                           struct error *error)
+{
+    return add_setting(session, (struct flag_setting){flag->name, FLAG_ACCEPT, .value = value},
+                       error);
+}
+
+static int set_once(const char *name, const char **slot, const char *value, struct error *error)
+{
+    if (*slot != NULL)
+        return fail(error, "%s is given twice", name);
+    *slot = value;
+    return value != NULL ? 0 : -1;
+}
+
+static int read_stack(struct session *session, const struct flag *flag, const char *value,
+                      struct error *error)
+{
+    const bool is_file = strpbrk(value, "/.") != NULL;
+
+    return set_once(flag->name, &session->request.stack,
+                    is_file ? flags_absolute(&session->arena, value, error) : value, error);
+}
+
+static int read_workspace(struct session *session, const struct flag *flag, const char *value,
+                          struct error *error)
+{
+    return set_once(flag->name, &session->workspace, flags_absolute(&session->arena, value, error),
+                    error);
+}
+
+static int read_report(struct session *session, const struct flag *flag, const char *value,
+                       struct error *error)
+{
+    return set_once(flag->name, &session->report_path,
+                    flags_absolute(&session->arena, value, error), error);
+}
+
+static int read_digest(struct session *session, const struct flag *flag, const char *value,
+                       struct error *error)
+{
+    return set_once(flag->name, &session->request.project_digest, value, error);
+}
+
+static int wrong_value(const struct flag *flag, const char *value, struct error *error)
+{
+    return fail(error, "%s takes %s, not \"%s\"", flag->name, flag->argument, value);
+}
+
+static int read_tier(struct session *session, const struct flag *flag, const char *value,
+                     struct error *error)
+{
+    if (strcmp(value, "t1") != 0 && strcmp(value, "t2") != 0)
+        return wrong_value(flag, value, error);
+    session->options.tier = value[1] == '1' ? TIER_T1 : TIER_T2;
+    return 0;
+}
+
+static int read_guard(struct session *session, const struct flag *flag, const char *value,
+                      struct error *error)
+{
+    if (strcmp(value, "on") != 0 && strcmp(value, "off") != 0)
+        return wrong_value(flag, value, error);
+    session->options.guard_off = strcmp(value, "off") == 0;
+    return 0;
+}
+
+static int read_abi(struct session *session, const struct flag *flag, const char *value,
+                    struct error *error)
+{
+    uint64_t cap;
+
+    if (!text_to_number(value, &cap) || cap == 0 || cap > MAX_LANDLOCK_CAP)
+        return fail(error, "%s takes a version from 1, not \"%s\"", flag->name, value);
+    session->options.landlock_cap = (unsigned)cap;
+    return 0;
+}
+
+/* The first is for every command. */
+static const struct flag shared_flags[] = {
+    {"--workspace", "DIR", "the project; by default the git work tree, or here", read_workspace},
+    {"--stack", "NAME|FILE", "the stack to start from", read_stack},
+    {"--read", "PATH", "grant reading", read_path_option, "files", "read"},
+    {"--write", "PATH", "grant reading and writing", read_path_option, "files", "write"},
+    {"--protect", "PATH", "refuse changes", read_path_option, "files", "protect"},
+    {"--hide", "PATH", "refuse all access", read_path_option, "files", "hide"},
+    {"--env", "NAME[=VALUE]", "pass or set a variable", read_variable, "environment"},
+    {"--keep-fd", "N", "pass a descriptor", read_option, "base", "keep-fds"},
+    {"--net", "none|proxy|host", "the network mode", read_option, "network", "mode"},
+    {"--allow-host", "HOST[:PORT]", "allow a host; implies proxy", read_option, "proxy", "allow"},
+    {"--allow-set", "NAME", "allow a named set of hosts, such as npm", read_option, "proxy",
+     "sets"},
+    {"--host-port", "N", "reach a port on the host's loopback", read_option, "network",
+     "host-ports"},
+    {"--publish", "N", "offer a port on the host's loopback", read_option, "network", "publish"},
+    {"--socket", "PATH", "reach a Unix socket", read_path_option, "network", "sockets"},
+    {"--set", "MODULE.OPTION=VALUE", "set any option", read_set},
+    {"--waive", "MODULE[:ENTRY]", "lift a module's denies, or one of them", read_waiver},
+    {"--accept", "NAME", "accept an approximation", read_acceptance},
+    {"--project-digest", "SHA256", "approve the project file with this digest", read_digest},
+    {"--tier", "t1|t2", "insist on a tier", read_tier},
+    {"--landlock-abi", "N", "use no Landlock feature newer than this", read_abi},
+    {"--guard", "on|off", "whether the guard protects by name", read_guard},
+    {"--timeout", "SECONDS", "end the run after this long", read_option, "limits", "timeout"},
+    {"--report", "FILE", "write a JSON report of the run", read_report},
+};
+
+static size_t shared_count(const struct session *session)
+{
+    return session->command->takes_cage_flags ? COUNT_OF(shared_flags) : 1;
+}
+
+static void add_help_row(struct buffer *out, const char *name, const char *argument,
+                         const char *help)
+{
+    buffer_printf(out, "  --%s %-*s %s\n", name, 24 - (int)strlen(name),
+                  argument != NULL ? argument : "", help);
+}
+
+static int show_help(const struct session *session, const struct own_flag *own, struct error *error)
+{
+    const struct command *const command = session->command;
+    AUTO_BUFFER struct buffer out = {0};
+
+    buffer_printf(&out, "Usage: cagestack %s [FLAGS] %s\n  %s\n\nFlags:\n", command->name,
+                  command->operands != NULL ? command->operands : "", command->summary);
+    for (; own != NULL && own->name != NULL; own++)
+        add_help_row(&out, own->name, own->argument, own->help);
+    for (size_t i = 0; i < shared_count(session); i++)
+        add_help_row(&out, shared_flags[i].name + 2, shared_flags[i].argument,
+                     shared_flags[i].help);
+    add_help_row(&out, "help", NULL, "show this text");
+    return session_print(&out, error) < 0 ? -1 : SESSION_HELP_SHOWN;
+}
+
+/* One flag as typed, and the arguments that follow it. */
+struct typed {
+    const char *name;
+    const char *value; /* from --name=value */
+    char ***rest;
+};
+
+static const char *take_value(struct typed *typed, const char *argument, struct error *error)
+{
+    if (typed->value != NULL)
+        return typed->value;
+    if (**typed->rest == NULL || strcmp(**typed->rest, "--") == 0) {
+        error_add(error, 0, "%s needs a value: %s", typed->name, argument);
+        return NULL;
+    }
+    return *(*typed->rest)++;
+}
+
+static int read_own(struct typed *typed, const struct own_flag *own, struct error *error)
+{
+    if (own->value != NULL)
+        return set_once(typed->name, own->value, take_value(typed, own->argument, error), error);
+    if (typed->value != NULL)
+        return fail(error, "%s takes no value", typed->name);
+    *own->given = true;
+    return 0;
+}
+
+static int read_flag(struct session *session, struct typed *typed, const struct own_flag *own,
+                     struct error *error)
+{
+    struct nearest nearest = {.typed = typed->name + strspn(typed->name, "-")};
+    const bool is_long = text_starts_with(typed->name, "--");
+
+    for (; own != NULL && own->name != NULL; own++) {
+        if (is_long && strcmp(typed->name + 2, own->name) == 0)
+            return read_own(typed, own, error);
+        nearest_offer(&nearest, own->name);
+    }
+    for (const struct flag *flag = shared_flags; flag < shared_flags + shared_count(session);
+         flag++) {
+        if (strcmp(typed->name, flag->name) == 0) {
+            const char *const value = take_value(typed, flag->argument, error);
+
+            return value != NULL ? flag->read(session, flag, value, error) : -1;
+        }
+    }
+    for (size_t i = 0; i < shared_count(session); i++)
+        nearest_offer(&nearest, shared_flags[i].name + 2);
+    return fail(error, "%s has no flag %s; did you mean --%s?", session->command->name, typed->name,
+                nearest.best);
+}
+
+int flags_read(struct session *session, char **arguments, const struct own_flag *own,
+               struct error *error)
+{
+    LIST(char *) operands = {0};
+
+    for (bool flags_ended = false; *arguments != NULL;) {
+        char *const word = *arguments++;
+
+        if (flags_ended || word[0] != '-' || word[1] == '\0') {
+            flags_ended |= session->command->takes_command;
+            if (list_add(&session->arena, &operands, word) < 0)
+                return fail_memory(error);
+        } else if (strcmp(word, "--") == 0) {
+            flags_ended = true;
+        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            return show_help(session, own, error);
+        } else {
+            const size_t length = strcspn(word, "=");
+            struct typed typed = {arena_strndup(&session->arena, word, length),
+                                  word[length] == '=' ? word + length + 1 : NULL, &arguments};
+
+            if ((typed.name != NULL ? read_flag(session, &typed, own, error) : fail_memory(error)) <
+                0)
+                return -1;
+        }
+    }
+    session->operand_count = operands.count;
+    if (list_add(&session->arena, &operands, NULL) < 0)
+        return fail_memory(error);
+    session->operands = operands.items;
+    return 0;
+}

@@ -1,0 +1,83 @@
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/listing.h"
+
+#include <string.h>
+
+/* A file is loaded only here, where the caller names it and nothing is caged. */
+static const char *module_name(struct session *session, const char *operand, struct error *error)
+{
+    const struct cage_module *module = NULL;
+
+    if (strpbrk(operand, "/.") == NULL)
+        return operand;
+
+    const char *const path = flags_absolute(&session->arena, operand, error);
+
+    if (path == NULL || loader_load_file(&session->loader, path, &module, error) < 0)
+        return NULL;
+    return module->name;
+}
+
+static int add_options(struct session *session, const char *module, struct error *error)
+{
+    for (size_t i = 1; i < session->operand_count; i++) {
+        const char *const word = session->operands[i];
+        const size_t length = strcspn(word, "=");
+        const char *const option = arena_strndup(&session->arena, word, length);
+
+        if (word[length] != '=')
+            return fail(error, "\"%s\" is not OPTION=VALUE", word);
+        if (option == NULL || list_add(&session->arena, &session->request.flags,
+                                       (struct flag_setting){word, FLAG_OPTION, module, option,
+                                                             word + length + 1}) < 0)
+            return fail_memory(error);
+    }
+    return 0;
+}
+
+/* What a module adds for another network mode is still its rule. */
+static void show_every_mode(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->rules.count; i++)
+        policy->rules.items[i]->flags &= ~(uint32_t)(CAGE_WITH_PROXY | CAGE_WITH_HOST_NETWORK);
+}
+
+static int rules(struct session *session, char **arguments, struct error *error)
+{
+    bool json = false, macos = false;
+    const struct own_flag flags[] = {
+        {"json", NULL, "print JSON", .given = &json},
+        {"macos", NULL, "print the rules for macOS", .given = &macos},
+        {NULL},
+    };
+    AUTO_BUFFER struct buffer out = {0};
+    const int parsed = session_parse(session, arguments, flags, error);
+
+    if (parsed != 0)
+        return parsed == SESSION_HELP_SHOWN ? 0 : -1;
+    if (session->operand_count == 0)
+        return fail(error, "rules takes %s", rules_command.operands);
+    if (macos)
+        session->platform_kind = CAGE_MACOS;
+
+    const char *const name = module_name(session, session->operands[0], error);
+
+    if (name == NULL || add_options(session, name, error) < 0 ||
+        config_single(&session->arena, &session->request, name, &session->config, error) < 0 ||
+        session_contribute(session, &session->config, &session->policy, &session->stack, error) < 0)
+        return -1;
+    show_every_mode(&session->policy);
+    if (policy_seal(&session->policy, error) < 0)
+        return -1;
+    (json ? listing_add_json : listing_add_text)(&out, &session->policy);
+    buffer_add_text(&out, json ? "\n" : "");
+    return session_print(&out, error);
+}
+
+const struct command rules_command = {
+    .name = "rules",
+    .operands = "MODULE|FILE [OPTION=VALUE...]",
+    .summary = "run one module with the given options, and print its rules",
+    .run = rules,
+};

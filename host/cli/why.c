@@ -1,0 +1,124 @@
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "policy/hosts.h"
+#include "util/path.h"
+#include "util/text.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { WHY_ALLOWED = 0, WHY_DENIED = 1, DEFAULT_PORT = 443 };
+
+static const struct verb {
+    const char *name;
+    enum cage_op op;
+} verbs[] = {
+    {"read", CAGE_OP_READ},       {"write", CAGE_OP_WRITE}, {"exec", CAGE_OP_EXEC},
+    {"connect", CAGE_OP_CONNECT}, {"env", CAGE_OP_ENV},
+};
+
+static int ask_about_path(struct session *session, const char *typed, struct question *question,
+                          struct error *error)
+{
+    const char *const absolute = flags_absolute(&session->arena, typed, error);
+    struct resolver resolver = {.arena = &session->arena};
+    struct resolved resolved;
+
+    if (absolute == NULL)
+        return -1;
+    if (resolve_path(&resolver, absolute, &resolved) < 0)
+        return fail_errno(error, "cannot resolve %s", absolute);
+    question->target = resolved.path;
+    question->type = resolved.identity.mode & S_IFMT;
+    question->folds_case = session->platform_kind == CAGE_MACOS;
+    if (question->op == CAGE_OP_WRITE && resolved.identity.mode == 0)
+        question->op = CAGE_OP_CREATE;
+    return 0;
+}
+
+static int ask(struct session *session, const char *typed, struct question *question,
+               struct cage_endpoint *endpoint, struct error *error)
+{
+    question->target = typed;
+    if (question->op == CAGE_OP_ENV) {
+        question->value = getenv(typed);
+        return 0;
+    }
+    if (question->op != CAGE_OP_CONNECT || strchr(typed, '/') != NULL)
+        return ask_about_path(session, typed, question, error);
+
+    const char *const problem = endpoint_parse(typed, strlen(typed), DEFAULT_PORT, endpoint);
+
+    if (problem != NULL)
+        return fail(error, "\"%s\" is neither a socket's path nor a host: %s", typed, problem);
+    question->op = CAGE_OP_DIAL;
+    question->endpoint = endpoint;
+    return 0;
+}
+
+static void add_answer(struct buffer *out, const struct policy *policy, const char *verb,
+                       const struct question *question, const struct decision *decision)
+{
+    AUTO_BUFFER struct buffer reason = {0}, origin = {0}, remedy = {0};
+
+    decision_add_reason(&reason, decision);
+    decision_add_remedy(&remedy, policy, question, decision);
+    text_line(out, "%s %s %s (%s)", decision->verdict == CAGE_ALLOWED ? "allowed" : "denied", verb,
+              question->target, buffer_text(&reason));
+    if (decision->rule != NULL) {
+        origin_add(&origin, &decision->rule->origin);
+        text_line(out, "  rule: %s %s, from %s", kind_name(decision->rule->kind),
+                  decision->rule->target, buffer_text(&origin));
+    }
+    if (decision->verdict == CAGE_NEEDS_VET)
+        text_line(out, "  but for the changes that module \"%s\" finds harmless",
+                  decision->vetter->module);
+    if (question->op <= CAGE_OP_CONNECT && decision->ground == GROUND_NO_GRANT &&
+        (path_within(question->target, "/proc") || path_within(question->target, "/dev/pts")))
+        text_line(out, "  this is about the host's; on T1 the cage has one of its own");
+    else if (remedy.length > 0)
+        text_line(out, "  to allow it: %s", remedy.data);
+    out->failed |= reason.failed || origin.failed || remedy.failed;
+}
+
+static int find_verb(const char *name, struct question *question, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(verbs); i++) {
+        question->op = verbs[i].op;
+        if (strcmp(name, verbs[i].name) == 0)
+            return 0;
+    }
+    return fail(error, "why takes %s, not \"%s\"", why_command.operands, name);
+}
+
+static int why(struct session *session, char **arguments, struct error *error)
+{
+    struct cage_endpoint endpoint = {.size = sizeof endpoint};
+    struct question question = {0};
+    AUTO_BUFFER struct buffer out = {0};
+    const int parsed = session_parse(session, arguments, NULL, error);
+
+    if (parsed != 0)
+        return parsed == SESSION_HELP_SHOWN ? 0 : -1;
+    if (session->operand_count != 2)
+        return fail(error, "why takes %s", why_command.operands);
+    if (find_verb(session->operands[0], &question, error) < 0 ||
+        ask(session, session->operands[1], &question, &endpoint, error) < 0 ||
+        session_plan(session, error) < 0)
+        return -1;
+
+    const struct decision decision = policy_decide(&session->policy, &question);
+
+    add_answer(&out, &session->policy, session->operands[0], &question, &decision);
+    if (session_print(&out, error) < 0)
+        return -1;
+    return decision.verdict == CAGE_ALLOWED ? WHY_ALLOWED : WHY_DENIED;
+}
+
+const struct command why_command = {
+    .name = "why",
+    .operands = "read|write|exec|connect|env TARGET",
+    .summary = "say whether a cage allows something, and which rule decides",
+    .takes_cage_flags = true,
+    .run = why,
+};
