@@ -2,6 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
+#include "util/digest.h"
 
 /* How the configuration learns of modules without loading them itself. */
 struct module_source {
@@ -30,8 +31,15 @@ struct config_request {
     const char *stack;          /* a name, an absolute path, or NULL for the default */
     const char *project_digest; /* approves a project file with this SHA-256, or NULL */
     LIST(struct flag_setting) flags;
-    bool without_project;   /* for `check` and `trust`, which judge that file themselves */
-    const char *trial_file; /* for `explain --diff`: one more layer, or NULL */
+    bool without_project;
+    bool unapproved_ok; /* for `check` and `trust`, which judge config.project themselves */
+    bool any_workspace; /* for `check`: the ceilings do not judge where the workspace is */
+    /*
+     * For `explain --diff` and `check`: an absolute path, or NULL. It is read as if it were
+     * installed and approved. With LAYER_BUILT_IN, its place and its keys tell the layer.
+     */
+    const char *trial_file;
+    enum layer trial_layer;
 };
 
 typedef LIST(struct value) value_list;
@@ -45,6 +53,34 @@ struct config_entry {
     const struct origin *lock; /* or NULL */
 };
 
+/* One thing that a layer asks for. */
+struct change {
+    struct origin origin;
+    bool loosens;
+    const char *text; /* "adds ~/data to files.read" */
+    const char *help;
+    const char *path;   /* as written, if it grants one */
+    const char *target; /* where that leads */
+};
+
+enum standing {
+    PROJECT_ABSENT,
+    PROJECT_TIGHTENS,
+    PROJECT_APPROVED,
+    PROJECT_UNAPPROVED, /* from here on, the run is refused */
+    PROJECT_CHANGED,
+    PROJECT_RETARGETED,
+    PROJECT_REMOVED,
+};
+
+struct project {
+    const char *path;
+    enum standing standing;
+    char digest[DIGEST_HEX_SIZE]; /* "" without a file */
+    char targets_digest[DIGEST_HEX_SIZE];
+    LIST(struct change) changes;
+};
+
 struct config {
     const char *stack_name;
     LIST(struct config_entry *) entries;
@@ -55,6 +91,9 @@ struct config {
     LIST(const char *) warnings;
     bool syslog;
     const struct ceilings *ceilings;
+    struct project project;
+    enum layer trial_layer; /* what the trial file was read as */
+    bool forbidden; /* after a failure: the files are valid, but the site does not allow it */
 };
 
 /* Reads, checks and merges every layer. An unapproved project file that loosens is an error. */
@@ -66,3 +105,8 @@ MUST_CHECK int config_check_policy(const struct config *config, const struct pol
 /* A stack of just one module, with the request's flags, for a vendor's tests. */
 MUST_CHECK int config_single(struct arena *arena, const struct config_request *request,
                              const char *module, struct config *config, struct error *error);
+/* Adds the module directories that the site names, for a command that loads no stack. */
+MUST_CHECK int config_find_modules(struct arena *arena, const struct config_request *request,
+                                   struct error *error);
+/* The entry of that name, or NULL. */
+const struct config_entry *config_find(const struct config *config, const char *name);

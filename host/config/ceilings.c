@@ -1,0 +1,299 @@
+/* Holds the sealed rules, whichever module made them, against the rights of their layers. */
+#include "config/site.h"
+
+#include "policy/hosts.h"
+#include "util/path.h"
+
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+struct judge {
+    const struct config *config;
+    const struct ceilings *site;
+    const struct policy *policy;
+    struct places account; /* its home is not the one that $HOME names, if it has its own */
+    struct resolver resolver;
+    struct error *error;
+};
+
+static bool same_place(const struct origin *left, const struct origin *right)
+{
+    return left->layer == right->layer && left->line == right->line &&
+           left->column == right->column && left->file != NULL && right->file != NULL &&
+           strcmp(left->file, right->file) == 0;
+}
+
+static int refuse(const struct judge *judge, const struct rule *rule, const char *why,
+                  const struct origin *limit)
+{
+    const bool is_network = rule->kind == CAGE_NETWORK;
+    const char *const what = arena_printf(
+        judge->policy->arena, "module \"%s\" grants %s %s", rule->module, kind_name(rule->kind),
+        is_network ? network_name((enum cage_network)rule->number) : rule->target);
+
+    if (what == NULL)
+        return fail_memory(judge->error);
+    return site_refuse(&rule->origin, what, why, limit, judge->error);
+}
+
+static bool in_default_stack(const struct ceilings *site, const struct config_entry *entry)
+{
+    for (size_t i = 0; i < site->default_stack->entries.count; i++) {
+        const struct layer_entry *const listed = &site->default_stack->entries.items[i];
+
+        if (strcmp(listed->name, entry->name) == 0 &&
+            strcmp(listed->module, entry->module->name) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_roots(const char *path)
+{
+    struct stat status;
+
+    return lstat(path, &status) == 0 && status.st_uid == 0;
+}
+
+static bool is_workspace(const struct judge *judge, const struct rule *rule)
+{
+    return (rule->kind == CAGE_READ || rule->kind == CAGE_WRITE) && !rule->covered &&
+           strcmp(rule->target, judge->policy->places->workspace) == 0;
+}
+
+/* Whether the rule is the doing of the caller, rather than of the site and what lies under it. */
+static bool is_bound(const struct judge *judge, const struct rule *rule)
+{
+    const struct config_entry *const entry = config_find(judge->config, rule->module);
+
+    if (entry == NULL)
+        return false;
+    if (is_workspace(judge, rule))
+        return !judge->site->any_workspace;
+    if (rule->configured)
+        return site_binds(judge->site, &rule->origin);
+    if (site_binds(judge->site, &entry->origin) && !in_default_stack(judge->site, entry))
+        return true;
+    /* A module's own finds follow variables and the workspace, which the caller sets. */
+    if (judge->site->any_workspace || (rule->kind != CAGE_READ && rule->kind != CAGE_WRITE))
+        return false;
+    return rule->kind == CAGE_WRITE ||
+           (!is_roots(rule->target) && !path_beneath(rule->target, judge->account.home));
+}
+
+/* Only root's symlinks are followed: the caller's own could point a ceiling anywhere. */
+static int covers_path(struct judge *judge, const struct value *item, const char *target)
+{
+    const char *const path = places_expand(judge->policy->arena, &judge->account, item->shown.text);
+    struct resolved resolved;
+
+    if (path == NULL || resolve_path(&judge->resolver, path, &resolved) < 0)
+        return fail_at(judge->error, &item->origin, "cannot resolve %s: %s", item->shown.text,
+                       strerror(errno));
+    if (!path_within(target, resolved.path))
+        return 0;
+    for (size_t i = 0; i < resolved.links.count; i++) {
+        if (!is_roots(resolved.links.items[i].path))
+            return 0;
+    }
+    return 1;
+}
+
+static int covers_host(const struct judge *judge, const struct value *item,
+                       const struct host_entry *host)
+{
+    const struct host_entry *outer;
+
+    if (host_entry_parse(judge->policy->arena, item->shown.text, false, &item->origin, &outer,
+                         judge->error) < 0)
+        return -1;
+    return host != NULL && host_entry_covers(outer, host);
+}
+
+/* Returns 1, 0 or -1. */
+static int covers(struct judge *judge, const struct ceiling *ceiling, const struct rule *rule)
+{
+    for (size_t i = 0; i < ceiling->values.count; i++) {
+        const struct value *const item = &ceiling->values.items[i];
+        const int result = rule->kind == CAGE_ALLOW_HOST ? covers_host(judge, item, rule->host)
+                           : rule->kind == CAGE_NETWORK  ? rule->number <= item->shown.number
+                                                         : covers_path(judge, item, rule->target);
+
+        if (result != 0)
+            return result;
+    }
+    return 0;
+}
+
+static const struct ceiling *ceiling_for(const struct ceiling *all, const struct rule *rule)
+{
+    switch (rule->kind) {
+    case CAGE_READ:
+        return &all[CEILING_READ];
+    case CAGE_WRITE:
+    case CAGE_DEVICE:
+        /* Writing includes reading. */
+        return &all[all[CEILING_WRITE].origin != NULL ? CEILING_WRITE : CEILING_READ];
+    case CAGE_SOCKET:
+        return &all[CEILING_SOCKETS];
+    case CAGE_ALLOW_HOST:
+        return &all[CEILING_HOSTS];
+    case CAGE_NETWORK:
+        return &all[CEILING_NETWORK];
+    default:
+        return NULL;
+    }
+}
+
+static int check_ceilings(struct judge *judge, const struct ceiling *all, const struct rule *rule)
+{
+    const struct ceiling *const ceiling = ceiling_for(all, rule);
+
+    if (rule->kind == CAGE_NETWORK && rule->number == CAGE_NET_HOST &&
+        all[CEILING_NETWORK].origin == NULL && all[CEILING_HOSTS].origin != NULL &&
+        is_bound(judge, rule))
+        return refuse(judge, rule, "that would get around the ceiling", all[CEILING_HOSTS].origin);
+    if (ceiling == NULL || ceiling->origin == NULL || !is_bound(judge, rule))
+        return 0;
+
+    int covered = covers(judge, ceiling, rule);
+
+    if (covered == 0 && rule->kind == CAGE_READ)
+        covered = covers(judge, &all[CEILING_WRITE], rule);
+    if (covered != 0)
+        return covered < 0 ? -1 : 0;
+    return refuse(judge, rule, "that is beyond the ceiling", ceiling->origin);
+}
+
+/* A secret variable passes by its exact name, which would undo a locked list of secrets. */
+static int check_variable(const struct judge *judge, const struct rule *rule)
+{
+    const char *const value = getenv(rule->target);
+
+    if (strpbrk(rule->target, "*?[") != NULL || !is_bound(judge, rule))
+        return 0;
+    FOR_EACH_RULE (secret, judge->policy, CAGE_ENV_SECRET) {
+        const struct config_entry *const owner = config_find(judge->config, secret->module);
+        const char *const subject = (secret->flags & CAGE_MATCH_VALUE) != 0 ? value : rule->target;
+
+        if (owner != NULL && owner->lock != NULL && subject != NULL &&
+            fnmatch(secret->target, subject, FNM_CASEFOLD) == 0)
+            return refuse(judge, rule, "that is a secret by a module that is locked", owner->lock);
+    }
+    return 0;
+}
+
+/* Naming a home or / as the workspace would widen the locked module that grants it. */
+static int check_workspace(const struct judge *judge, const struct rule *rule)
+{
+    const struct config_entry *const entry = config_find(judge->config, rule->module);
+    struct places unnamed = *judge->policy->places;
+    AUTO_ERROR struct error refusal = {0};
+
+    unnamed.workspace_named = false;
+    if (entry == NULL || entry->lock == NULL || judge->site->any_workspace ||
+        places_check_workspace(&unnamed, &refusal) == 0)
+        return 0;
+    return refuse(judge, rule, "a workspace that wide would loosen what is locked", entry->lock);
+}
+
+static int check_site(struct judge *judge, const struct rule *rule)
+{
+    if (rule->kind == CAGE_ENV_PASS)
+        return check_variable(judge, rule);
+    if (is_workspace(judge, rule) && check_workspace(judge, rule) < 0)
+        return -1;
+    for (size_t i = 0; i < judge->site->files.count; i++) {
+        if (check_ceilings(judge, judge->site->files.items[i]->ceilings, rule) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A list that is marked as tightening needs no rights, so nothing may be granted for its items. */
+static int check_marking(const struct judge *judge, const struct rule *rule)
+{
+    const struct config_entry *const entry = config_find(judge->config, rule->module);
+
+    for (size_t i = 0; entry != NULL && i < entry->module->option_count; i++) {
+        const struct cage_option *const option = &entry->module->options[i];
+
+        if (!option_is_list(option) || option->effect != CAGE_TIGHTENS)
+            continue;
+        for (size_t j = 0; j < entry->values[i].count; j++) {
+            const struct value *const item = &entry->values[i].items[j];
+
+            if (same_place(&item->origin, &rule->origin))
+                return fail_at(judge->error, &rule->origin,
+                               "module \"%s\" marks \"%s\" as tightening, but allows more for %s",
+                               entry->module->name, option->name, item->shown.text);
+        }
+    }
+    return 0;
+}
+
+/* A symlink may have been swapped between the check of the approval and the seal. */
+static int check_target(const struct judge *judge, const struct rule *rule)
+{
+    const struct project *const project = &judge->config->project;
+
+    for (size_t i = 0; kind_takes_path(rule->kind) && i < project->changes.count; i++) {
+        const struct change *const change = &project->changes.items[i];
+
+        if (change->target != NULL && rule->source == NULL &&
+            same_place(&change->origin, &rule->origin) &&
+            !path_within(rule->target, change->target))
+            return fail_at(judge->error, &rule->origin, "%s now leads to %s, not to %s as approved",
+                           change->path, rule->target, change->target);
+    }
+    return 0;
+}
+
+/* A mistake in a ceiling should show before someone asks for a host. */
+static int check_host_spellings(const struct judge *judge)
+{
+    for (size_t i = 0; i < judge->site->files.count; i++) {
+        const value_list *const hosts =
+            &judge->site->files.items[i]->ceilings[CEILING_HOSTS].values;
+
+        for (size_t j = 0; j < hosts->count; j++) {
+            if (covers_host(judge, &hosts->items[j], NULL) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
+static bool allows_more(const struct rule *rule)
+{
+    return rule->state == RULE_ACTIVE &&
+           (kind_is_grant(rule->kind) || rule->kind == CAGE_EXCEPT_NAME ||
+            rule->kind == CAGE_LAX_TREE);
+}
+
+int config_check_policy(const struct config *config, const struct policy *policy,
+                        struct error *error)
+{
+    const bool has_limits = site_has_limits(config->ceilings);
+    const char *const own_home = policy->places->passwd_home;
+    struct judge judge = {config,          config->ceilings, policy,
+                          *policy->places, {policy->arena},  error};
+
+    if (has_limits && own_home != NULL && access(own_home, X_OK) == 0)
+        judge.account.home = judge.account.home_as_named = own_home;
+    if (check_host_spellings(&judge) < 0)
+        return -1;
+    for (size_t i = 0; i < policy->rules.count; i++) {
+        const struct rule *const rule = policy->rules.items[i];
+        const enum layer layer = rule->origin.layer;
+
+        if ((!has_limits && layer != LAYER_VENDOR && layer != LAYER_PROJECT) || !allows_more(rule))
+            continue;
+        if ((layer != LAYER_FLAGS && check_marking(&judge, rule) < 0) ||
+            (layer == LAYER_PROJECT && check_target(&judge, rule) < 0) ||
+            (has_limits && check_site(&judge, rule) < 0))
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,25 @@
+/* What the site allows later layers: its locks and ceilings. */
+#pragma once
+
+#include "config/sources.h"
+
+struct ceilings {
+    layer_list files; /* the site's drop-ins */
+    /* What the site takes for granted. It is read under another stack only if it has limits. */
+    const struct layer_file *default_stack;
+    const char *chosen_stack; /* the file of another named stack, or NULL */
+    bool any_workspace;
+};
+
+/* Where the module is locked, or NULL. */
+const struct origin *site_lock(const struct ceilings *site, const char *module);
+/* Any of its locks, or NULL. */
+const struct origin *site_any_lock(const struct ceilings *site);
+bool site_has_limits(const struct ceilings *site);
+/* Whether what comes from there is subject to the locks and ceilings. */
+bool site_binds(const struct ceilings *site, const struct origin *origin);
+/* Fails with "AT: WHAT, but WHY at LIMIT". */
+MUST_CHECK int site_refuse(const struct origin *at, const char *what, const char *why,
+                           const struct origin *limit, struct error *error);
+/* Holds the merged waivers and acceptances against the locks and ceilings. */
+MUST_CHECK int site_check_config(const struct config *config, struct error *error);
