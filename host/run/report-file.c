@@ -37,13 +37,13 @@ static int open_descriptor(struct report_file *file, int fd)
 
 static bool cage_can_write(const char *path, const char *workspace, const struct policy *policy)
 {
-    for (size_t i = 0; policy != NULL && i < policy->grants.count; i++) {
+    for (size_t i = 0; i < policy->grants.count; i++) {
         const struct rule *const grant = policy->grants.items[i];
 
         if (grant->kind == CAGE_WRITE && path_beneath(path, grant->target))
             return true;
     }
-    return workspace != NULL && path_beneath(path, workspace);
+    return path_beneath(path, workspace);
 }
 
 /* Follows no link, since the path is canonical unless a parallel run has just changed it. */
@@ -93,20 +93,20 @@ int report_file_open(struct report_file *file, const char *path, const char *wor
 
     file->path = path;
     if (fd >= 0 ? open_descriptor(file, fd) < 0 : resolve_path(&resolver, path, &resolved) < 0)
-        return fail_errno(error, "cannot write the report to %s", path);
+        return fail_errno(error, "cannot write %s", path);
     if (fd >= 0)
         return 0;
     for (size_t i = 0; i < resolved.links.count; i++) {
         if (cage_can_write(resolved.links.items[i].path, workspace, policy))
             return fail(error,
-                        "will not write the report through the symlink %s: "
+                        "will not write %s through the symlink %s: "
                         "a repository or an earlier run may have planted it",
-                        resolved.links.items[i].path);
+                        path, resolved.links.items[i].path);
     }
     file->path = resolved.path;
     if (open_resolved(file, resolved.identity.mode, cage_can_write(file->path, workspace, policy)) <
         0)
-        return fail_errno(error, "cannot write the report to %s", path);
+        return fail_errno(error, "cannot write %s", path);
     return 0;
 }
 
@@ -154,7 +154,7 @@ int report_file_write(struct report_file *file, struct buffer *text, struct erro
                     file->path);
     if ((file->directory >= 0 && replace(file, text) < 0) ||
         (file->stream >= 0 && buffer_flush(text, file->stream) < 0))
-        return fail_errno(error, "cannot write the report to %s", file->path);
+        return fail_errno(error, "cannot write %s", file->path);
     return 0;
 }
 

@@ -14,7 +14,8 @@ struct outcome {
     int64_t milliseconds;
 };
 
-/* Where the report goes. It is fixed before the command starts, so that it cannot be redirected. */
+/* Where a report or proposal goes. It is fixed before the command starts, so that it cannot be
+ * redirected. */
 struct report_file {
     struct arena arena;
     const char *path; /* canonical */
@@ -24,7 +25,7 @@ struct report_file {
 
 #define NO_REPORT_FILE ((struct report_file){.directory = -1, .stream = -1})
 
-/* policy and workspace may be NULL. */
+/* The policy need not be sealed. */
 MUST_CHECK int report_file_open(struct report_file *file, const char *path, const char *workspace,
                                 const struct policy *policy, struct error *error);
 /* Does nothing unless the file is open. */

@@ -1,5 +1,6 @@
 /* A run from start to report. */
 #include "run/log.h"
+#include "run/proposal.h"
 #include "run/signals.h"
 #include "run/streams.h"
 #include "run/supervisor.h"
@@ -73,6 +74,8 @@ static int finish(struct supervisor *supervisor, struct error *error)
     if (supervisor->outcome.started)
         result |= record_audit(record, supervisor->outcome.ended, error);
     record_show_findings(record);
+    if (supervisor->request->proposal != NULL && supervisor->outcome.ended)
+        result |= proposal_make(record, supervisor->request->proposal, error);
     return result;
 }
 

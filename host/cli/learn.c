@@ -1,0 +1,98 @@
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "cli/supervise.h"
+#include "run/report.h"
+
+#include <sys/stat.h>
+
+/* A proxy needs something on its list, and no name under .invalid ever resolves. */
+static const struct flag_setting listening_proxy = {"learn", FLAG_OPTION, "proxy", "allow",
+                                                    "learn.invalid"};
+
+/* Returns the network mode that the request would run with, or -1 if it would be refused. */
+static int try_network(struct session *session, const struct config_request *request,
+                       struct error *why)
+{
+    struct applier_options options = session->options;
+    struct config config = {0};
+    struct policy policy = {0};
+    struct stack stack = {0};
+    struct platform *platform = NULL;
+    struct enforcement enforcement;
+
+    options.will_start = false;
+
+    bool runs = native_applier.probe(&options, &platform, why) == 0 &&
+                config_load(&session->arena, request, &config, why) == 0 &&
+                session_build(session, &config, &policy, &stack, why) == 0 &&
+                native_applier.plan(platform, &policy, &enforcement, why) == 0 &&
+                policy_check_shortfalls(&policy, why) == 0;
+
+    if (platform != NULL && native_applier.end(platform, why) < 0)
+        runs = false;
+    stack_release(&stack);
+    return runs ? (int)policy.network : -1;
+}
+
+/* Without a network nothing hears which hosts are wanted, so a proxy that allows none listens. */
+static int listen_for_hosts(struct session *session, struct error *error)
+{
+    AUTO_ERROR struct error why = {0};
+
+    if (try_network(session, &session->request, &why) != CAGE_NET_NONE)
+        return 0;
+    if (list_add(&session->arena, &session->request.flags, listening_proxy) < 0)
+        return fail_memory(error);
+    if (try_network(session, &session->request, &why) != CAGE_NET_PROXY) {
+        session->request.flags.count--;
+        notice("hosts are not learned, since this run cannot use the proxy");
+    }
+    return 0;
+}
+
+static int open_output(struct session *session, const char *named, struct report_file *file,
+                       struct error *error)
+{
+    const char *const path = flags_absolute(&session->arena, named, error);
+    struct stat existing;
+
+    if (path == NULL)
+        return -1;
+    if (lstat(path, &existing) == 0)
+        return fail(error, "%s exists; leave out --output and merge the proposal into it", named);
+    return report_file_open(file, path, session->places.workspace, &session->policy, error);
+}
+
+static int learn(struct session *session, char **arguments, struct error *error)
+{
+    const char *output = NULL;
+    const struct own_flag own[] = {
+        {"output", "FILE", "write the proposal to a new file instead of stdout", &output},
+        {NULL},
+    };
+    const int parsed = session_parse(session, arguments, own, error);
+    struct report_file file = NO_REPORT_FILE;
+    AUTO_BUFFER struct buffer proposal = {0};
+    int status = -1;
+
+    if (parsed != 0)
+        return parsed == SESSION_HELP_SHOWN ? 0 : -1;
+    session->options.observe_reads = true;
+    if ((output == NULL || open_output(session, output, &file, error) == 0) &&
+        listen_for_hosts(session, error) == 0)
+        status = session_supervise(session, &proposal, error);
+    if (proposal.length > 0 && (output != NULL ? report_file_write(&file, &proposal, error)
+                                               : session_print(&proposal, error)) < 0)
+        status = -1;
+    report_file_close(&file);
+    return status;
+}
+
+const struct command learn_command = {
+    .name = "learn",
+    .operands = "[--] COMMAND...",
+    .summary = "run a command caged, and propose the project file that it needs",
+    .takes_cage_flags = true,
+    .takes_command = true,
+    .run = learn,
+};
