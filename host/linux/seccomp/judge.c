@@ -91,12 +91,9 @@ static struct refusal describe(const struct response *response, const struct sec
 enum filter_judgement filter_judge(const struct filter *filter, int proc,
                                    const struct seccomp_notif *call, struct refusal *refusal)
 {
-    static const struct response stray = {REFUSE, ENOSYS, "the filter has no clause for it"};
     const struct response *response = clause_match(filter, &call->data);
 
-    if (response == NULL)
-        response = &stray;
-    if (response->action == SEND_TO_GUARD)
+    if (response == NULL || response->action == SEND_TO_GUARD)
         return FILTER_FOR_GUARD;
 
     const enum whereabouts target =
