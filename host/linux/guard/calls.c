@@ -70,9 +70,9 @@ static const struct route changes[] = {
     {{SYS_utimes}, ACTION_UTIMES, "pv"},
     {{SYS_futimesat}, ACTION_UTIMES, "dpv"},
 #endif
-    {{SYS_setxattr}, ACTION_SET_XATTR, "pvvvf"},
-    {{SYS_lsetxattr}, ACTION_SET_XATTR, "pvvvf", AT_SYMLINK_NOFOLLOW},
-    {{SYS_fsetxattr}, ACTION_SET_XATTR, "dvvvf"},
+    {{SYS_setxattr}, ACTION_SET_XATTR, "pvvvv"},
+    {{SYS_lsetxattr}, ACTION_SET_XATTR, "pvvvv", AT_SYMLINK_NOFOLLOW},
+    {{SYS_fsetxattr}, ACTION_SET_XATTR, "dvvvv"},
     {{SYS_removexattr}, ACTION_REMOVE_XATTR, "pv"},
     {{SYS_lremovexattr}, ACTION_REMOVE_XATTR, "pv", AT_SYMLINK_NOFOLLOW},
     {{SYS_fremovexattr}, ACTION_REMOVE_XATTR, "dv"},

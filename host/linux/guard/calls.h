@@ -44,7 +44,7 @@ struct request {
     struct location at;
     struct location to;
     unsigned flags;
-    uint64_t values[3]; /* the other arguments, in order */
+    uint64_t values[4]; /* the other arguments, in order */
 };
 
 /* False if the call is not one of guard_calls(). */

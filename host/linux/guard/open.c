@@ -1,0 +1,212 @@
+/* Opens that may write, truncate or create. */
+#include "linux/guard/handlers.h"
+#include "linux/guard/vet.h"
+#include "linux/guard/waiter.h"
+
+#include <string.h>
+
+enum {
+    TMPFILE_BIT = O_TMPFILE & ~O_DIRECTORY,
+    TRUNCATE_ABI = 3,
+    MAX_ATTEMPTS = 64,
+    /* The name was taken between looking and making. */
+    LOOK_AGAIN = REPLY_SENT + 1,
+};
+
+static bool has_flags(const struct call *call, unsigned flags)
+{
+    return (call->request.flags & flags) == flags;
+}
+
+/*
+ * Lets the kernel do it under the command's own layer. The path may have changed by then, so this
+ * must be harmless for any path. Early Landlock does not see a truncation that asks for no writing.
+ */
+static int leave_to_landlock(const struct call *call)
+{
+    const unsigned access = call->request.flags & O_ACCMODE;
+
+    if (call->guard->setup.landlock_abi < TRUNCATE_ABI && has_flags(call, O_TRUNC) &&
+        access != O_WRONLY && access != O_RDWR)
+        return -EACCES;
+    return REPLY_CONTINUE;
+}
+
+static bool command_can_do_it(const struct call *call, const struct ruling *ruling)
+{
+    const rule_list *plain = &call->guard->setup.plain;
+
+    for (size_t i = 0; i < plain->count; i++) {
+        if (plain->items[i] == private_home_of(ruling))
+            return leave_to_landlock(call) == REPLY_CONTINUE;
+    }
+    return false;
+}
+
+static int make_file(const struct call *call, int directory, const char *name, unsigned more_flags)
+{
+    const int result = adopt_umask(call);
+    const unsigned flags = call->request.flags | more_flags | O_CLOEXEC;
+
+    if (result < 0)
+        return result;
+    return or_errno(openat(directory, name, (int)flags, (mode_t)call->request.values[0]));
+}
+
+static int create(const struct call *call, struct place *place)
+{
+    const struct ruling ruling = judge(call, place, CAGE_OP_CREATE, S_IFREG);
+
+    if (!is_allowed(&ruling)) {
+        const int found = place_look(place);
+
+        if (found != -ENOENT)
+            return found < 0 ? found : has_flags(call, O_EXCL) ? -EEXIST : LOOK_AGAIN;
+        return ruling.decision.verdict == CAGE_NEEDS_VET ? vet_open_draft(call, &ruling)
+                                                         : deny(call, &ruling);
+    }
+    if (command_can_do_it(call, &ruling))
+        return REPLY_CONTINUE;
+
+    const int fd = record(call, &ruling, make_file(call, place->directory, place->name, O_EXCL));
+
+    if (fd < 0)
+        return fd == -EEXIST && !has_flags(call, O_EXCL) ? LOOK_AGAIN : fd;
+    /*
+     * While our copy is open, executing the file gives ETXTBSY. One that is not executable needs
+     * a chmod first, which waits for this thread, so it can take the quicker way.
+     */
+    if ((call->request.values[0] & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)
+        return hand_over_and_reply(call, fd);
+    return hand_over(call, fd);
+}
+
+static int create_exclusively(const struct call *call, struct place *place)
+{
+    const int result = find_name(call, &call->request.at, FIND_LOST, place);
+
+    if (result < 0)
+        return result;
+    if (is_dots(place->name))
+        return or_errno(faccessat(place->directory, ".", F_OK, 0)) < 0 ? -errno : -EEXIST;
+    return place->slash ? -EISDIR : create(call, place);
+}
+
+static int create_nameless(const struct call *call, struct place *place, unsigned how)
+{
+    if (!has_flags(call, O_DIRECTORY) || has_flags(call, O_CREAT) ||
+        (call->request.flags & O_ACCMODE) == O_RDONLY)
+        return -EINVAL;
+
+    const int result = find_object(call, &call->request.at, how, place);
+
+    if (result < 0 || !S_ISDIR(place_type(place)))
+        return result < 0 ? result : -ENOTDIR;
+    if (!place_append(place, "#tmp", strlen("#tmp")))
+        return -ENAMETOOLONG;
+
+    const struct ruling ruling = judge(call, place, CAGE_OP_CREATE, S_IFREG);
+
+    if (!is_allowed(&ruling))
+        return deny(call, &ruling);
+
+    const int fd = make_file(call, place->object, ".", 0);
+
+    return fd < 0 ? fd : hand_over(call, fd);
+}
+
+/* This thread must never wait for a caged process. */
+static int open_object(const struct call *call, struct place *place)
+{
+    const int flags = (int)call->request.flags & ~(O_CREAT | O_EXCL | O_NOFOLLOW);
+    AUTO_CLOSE int fd = reopen(call->guard, place->object, flags | O_NONBLOCK);
+
+    if (!has_flags(call, O_NONBLOCK)) {
+        if (fd == -EWOULDBLOCK || (fd == -ENXIO && S_ISFIFO(place_type(place))))
+            return open_later(call, take_fd(&place->object), flags);
+        if (fd >= 0 && fcntl(fd, F_SETFL, flags & ~O_ASYNC) < 0)
+            return -errno;
+    }
+    return fd < 0 ? fd : hand_over(call, take_fd(&fd));
+}
+
+static int open_existing(const struct call *call, struct place *place)
+{
+    const mode_t type = place_type(place);
+    const bool only_reads = (call->request.flags & O_ACCMODE) == O_RDONLY &&
+                            !(has_flags(call, O_TRUNC) && S_ISREG(type));
+
+    if (S_ISDIR(type) || S_ISLNK(type))
+        return S_ISDIR(type) ? -EISDIR : -ELOOP;
+    if (only_reads || S_ISSOCK(type) || (place->nameless && !S_ISREG(type)))
+        return leave_to_landlock(call);
+
+    const struct ruling ruling = judge_change(call, place);
+
+    /* The caller must open a device itself: /dev/tty depends on who asks. */
+    if ((S_ISCHR(type) || S_ISBLK(type)) && (is_allowed(&ruling) || is_ungranted(&ruling)))
+        return leave_to_landlock(call);
+    if (ruling.decision.verdict == CAGE_NEEDS_VET && !place->held_to_write)
+        return vet_open_draft(call, &ruling);
+    if (!is_allowed(&ruling)) {
+        /* The applier, not the policy, rules on /proc and on what the command inherited. */
+        if (place->held_to_write ||
+            (is_ungranted(&ruling) && strncmp(place->path, "/proc/", 6) == 0))
+            return leave_to_landlock(call);
+        return deny(call, &ruling);
+    }
+    if (S_ISREG(type) && command_can_do_it(call, &ruling))
+        return REPLY_CONTINUE;
+    (void)record(call, &ruling, 0);
+    return open_object(call, place);
+}
+
+/* In a root of its own, a directory that no grant covers is absent rather than closed. */
+static void report_lost(const struct call *call, const struct place *place)
+{
+    if (!place->lost || !call->guard->setup.own_root)
+        return;
+
+    const struct ruling ruling = judge(call, place, CAGE_OP_CREATE, S_IFREG);
+
+    if (!is_allowed(&ruling) && ruling.decision.ground == GROUND_NO_GRANT)
+        report(call, EVENT_DENIED, &ruling);
+}
+
+static int open_once(const struct call *call)
+{
+    const unsigned follow = has_flags(call, O_NOFOLLOW) ? 0 : FIND_FOLLOW;
+    const unsigned how = follow | (has_flags(call, O_CREAT) ? FIND_TO_CREATE | FIND_LOST : 0);
+    PLACE(place);
+    int result;
+
+    if (has_flags(call, TMPFILE_BIT))
+        return create_nameless(call, &place, follow);
+    if (has_flags(call, O_CREAT | O_EXCL))
+        result = create_exclusively(call, &place);
+    else if ((result = find_object(call, &call->request.at, how, &place)) == 0)
+        return open_existing(call, &place);
+    else if (result == -ENOENT && place.absent && has_flags(call, O_CREAT))
+        return create(call, &place);
+    report_lost(call, &place);
+    /* A caller that cannot be inspected can still open what its own layer allows. */
+    return result == -EACCES && place.path[0] == '\0' ? leave_to_landlock(call) : result;
+}
+
+int handle_open(const struct call *call)
+{
+    if (has_flags(call, O_PATH))
+        return REPLY_CONTINUE;
+    if ((call->request.flags & (O_ACCMODE | O_CREAT | O_TRUNC)) == 0)
+        return observe_read(call);
+    /* A directory cannot be written or truncated, so the kernel has only an error to give. */
+    if (has_flags(call, O_DIRECTORY) && !has_flags(call, TMPFILE_BIT))
+        return REPLY_CONTINUE;
+    for (unsigned attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+        const int result = open_once(call);
+
+        if (result != LOOK_AGAIN)
+            return result;
+    }
+    return -EAGAIN;
+}

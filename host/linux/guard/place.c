@@ -1,0 +1,142 @@
+#include "linux/guard/place.h"
+
+#include <string.h>
+
+#define DELETED " (deleted)"
+
+enum { KNOWN_MOUNTS = 16 };
+
+void place_close(struct place *place)
+{
+    close_fd(&place->directory);
+    close_fd(&place->object);
+}
+
+bool is_dots(const char *name)
+{
+    return strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+bool same_file(const struct statx *one, const struct statx *other)
+{
+    return one->stx_ino == other->stx_ino && one->stx_dev_major == other->stx_dev_major &&
+           one->stx_dev_minor == other->stx_dev_minor;
+}
+
+int status_at(int directory, const char *name, struct statx *status)
+{
+    const unsigned wanted =
+        STATX_TYPE | STATX_MODE | STATX_NLINK | STATX_UID | STATX_INO | STATX_BTIME | STATX_MNT_ID;
+
+    return or_errno(statx(directory, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, wanted, status));
+}
+
+int place_look(struct place *place)
+{
+    close_fd(&place->object);
+    place->object = openat(place->directory, place->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    place->absent = place->object < 0 && errno == ENOENT;
+    return place->object < 0 ? -errno : status_at(place->object, "", &place->status);
+}
+
+int reopen(const struct guard *guard, int object, int flags)
+{
+    return or_errno(openat(guard->own_fds, fd_name(object).text, flags | O_CLOEXEC | O_NOCTTY));
+}
+
+int path_of(const struct guard *guard, int fd, char path[PATH_MAX])
+{
+    const ssize_t length = readlinkat(guard->own_fds, fd_name(fd).text, path, PATH_MAX);
+
+    if (length < 0)
+        return -errno;
+    if (length == PATH_MAX)
+        return -ENAMETOOLONG;
+    path[length] = '\0';
+    return (int)length;
+}
+
+bool place_append(struct place *place, const char *name, size_t size)
+{
+    const size_t length = strcmp(place->path, "/") == 0 ? 0 : strlen(place->path);
+
+    if (length + size + 2 > sizeof place->path)
+        return false;
+    place->path[length] = '/';
+    memcpy(place->path + length + 1, name, size);
+    place->path[length + size + 1] = '\0';
+    return true;
+}
+
+/* An inherited descriptor has the host's path, which may name something else in the cage. */
+static bool is_foreign(const char *path, const struct statx *status)
+{
+    static uint64_t own_mounts[KNOWN_MOUNTS]; /* each id plus one */
+    uint64_t *known = &own_mounts[status->stx_mnt_id % KNOWN_MOUNTS];
+    struct statx here;
+
+    if (*known == status->stx_mnt_id + 1)
+        return false;
+    if (status_at(AT_FDCWD, path, &here) < 0 || !same_file(&here, status))
+        return true;
+    if ((here.stx_mask & STATX_MNT_ID) != 0 && here.stx_mnt_id == status->stx_mnt_id)
+        *known = status->stx_mnt_id + 1;
+    return false;
+}
+
+/* Takes the kernel's mark off the path, unless a file really has such a name. */
+static bool strip_deleted(char *path, size_t length, const struct statx *status)
+{
+    const size_t mark = strlen(DELETED);
+    struct statx named;
+
+    if (length <= mark || strcmp(path + length - mark, DELETED) != 0)
+        return false;
+    if (status_at(AT_FDCWD, path, &named) == 0 && same_file(&named, status))
+        return false;
+    path[length - mark] = '\0';
+    return true;
+}
+
+int place_describe_object(const struct guard *guard, struct place *place)
+{
+    /* The status was read first: a link count that fell since then shows as a deleted name. */
+    const int length = path_of(guard, place->object, place->path);
+
+    if (length < 0)
+        return length;
+    if (place->path[0] != '/') {
+        place->nameless = S_ISFIFO(place_type(place)) || S_ISSOCK(place_type(place));
+        place->foreign = !place->nameless;
+        return 0;
+    }
+    place->unlinked = strip_deleted(place->path, (size_t)length, &place->status);
+    place->nameless = place->unlinked && place->status.stx_nlink == 0;
+    place->foreign =
+        guard->setup.own_root && !place->nameless && is_foreign(place->path, &place->status);
+    return 0;
+}
+
+int place_describe_name(const struct guard *guard, struct place *place)
+{
+    struct statx directory;
+    int result = path_of(guard, place->directory, place->path);
+
+    if (result < 0)
+        return result;
+    if (place->path[0] != '/')
+        return -ENOTDIR;
+    if (guard->setup.own_root) {
+        if ((result = status_at(place->directory, "", &directory)) < 0)
+            return result;
+        place->foreign = is_foreign(place->path, &directory);
+    }
+    return place_append(place, place->name, strlen(place->name)) ? 0 : -ENAMETOOLONG;
+}
+
+const char *name_with_slash(struct place *place, bool slash)
+{
+    if (slash)
+        memcpy(place->name + strlen(place->name), "/", 2);
+    return place->name;
+}

@@ -1,0 +1,49 @@
+/* A file or a name, held by descriptors, with its canonical path in the cage. */
+#pragma once
+
+#include "linux/guard/call.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+struct place {
+    int directory; /* O_PATH; -1 if the object was reached through a descriptor */
+    int object;    /* O_PATH; -1 if it is absent or was not looked up */
+    struct statx status;
+    bool slash;         /* the name was followed by one */
+    bool absent;        /* the directory exists and has no such name */
+    bool lost;          /* a directory on the way is absent; .path is what was meant */
+    bool unlinked;      /* the object no longer has this name */
+    bool nameless;      /* nor any other: a pipe, a memfd or a deleted file */
+    bool foreign;       /* it is on a mount outside the cage, so .path means nothing here */
+    bool held_to_write; /* reached through a descriptor that is open for writing */
+    char name[NAME_MAX + 2];
+    char path[PATH_MAX + NAME_MAX + 1];
+};
+
+#define PLACE(variable)                                                                            \
+    __attribute__((cleanup(place_close))) struct place variable = {.directory = -1, .object = -1}
+
+void place_close(struct place *place);
+/* Sets .object and .status from the directory and name, following nothing. */
+MUST_CHECK int place_look(struct place *place);
+/* Opens the object itself, whatever has its name by now. */
+MUST_CHECK int reopen(const struct guard *guard, int object, int flags);
+/* Each sets .path and what follows from it. */
+MUST_CHECK int place_describe_object(const struct guard *guard, struct place *place);
+MUST_CHECK int place_describe_name(const struct guard *guard, struct place *place);
+MUST_CHECK bool place_append(struct place *place, const char *name, size_t size);
+/* For the last use of .name: with a final slash, the kernel insists on a directory. */
+const char *name_with_slash(struct place *place, bool slash);
+/* Returns the length. */
+MUST_CHECK int path_of(const struct guard *guard, int fd, char path[PATH_MAX]);
+
+static inline mode_t place_type(const struct place *place)
+{
+    return place->status.stx_mode & S_IFMT;
+}
+
+/* "." and "..", which no call can make, move or remove. */
+bool is_dots(const char *name);
+bool same_file(const struct statx *one, const struct statx *other);
+MUST_CHECK int status_at(int directory, const char *name, struct statx *status);
