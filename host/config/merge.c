@@ -130,10 +130,22 @@ static const struct value *find_item(const value_list *list, const struct value 
     return found;
 }
 
-/* Under locks, a named stack is laid last so that it can be judged. It still ranks first. */
+/* Whether a scalar stays as it is, although a later setting names it. */
 static bool is_outranked(const struct cage_option *option, const struct value *now,
                          const struct value *next)
 {
+    /* A vendor cannot know that the stack, or another vendor, is stricter still. */
+    if (next->origin.layer == LAYER_VENDOR && now->origin.layer != LAYER_BUILT_IN) {
+        AUTO_ERROR struct error unneeded = {0};
+        struct value fallback;
+        const bool has_fallback =
+            option->fallback != NULL &&
+            value_parse(option, option->fallback, &now->origin, &fallback, &unneeded) == 0;
+
+        return value_loosens(option, now, next) &&
+               !value_loosens(option, has_fallback ? &fallback : NULL, next);
+    }
+    /* Under locks, a named stack is laid last so that it can be judged. It still ranks first. */
     return next->origin.layer == LAYER_STACK &&
            (now->origin.layer == LAYER_SITE ||
             (now->origin.layer == LAYER_VENDOR && value_loosens(option, now, next)));

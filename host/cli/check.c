@@ -1,0 +1,151 @@
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "config/project.h"
+#include "config/site.h"
+#include "util/text.h"
+
+#include <string.h>
+
+enum outcome { INVALID = -1, VALID, FORBIDDEN };
+
+static int build(struct session *session, const struct config *config, struct buffer *out,
+                 struct error *error)
+{
+    struct policy policy = {0};
+    struct stack stack = {0};
+    const int result = session_build(session, config, &policy, &stack, error);
+
+    stack_release(&stack);
+    for (size_t i = 0; out != NULL && i < config->warnings.count; i++)
+        text_line(out, "warning: %s", config->warnings.items[i]);
+    for (size_t i = 0; out != NULL && i < policy.warnings.count; i++)
+        text_line(out, "warning: %s", policy.warnings.items[i]);
+    return result;
+}
+
+/* Goes as far as a run would before it looks at the kernel. Warnings go to out, if there is one. */
+static enum outcome try_request(struct session *session, const struct config_request *request,
+                                struct config *config, struct buffer *out, struct error *error)
+{
+    static const struct ceilings none;
+    AUTO_ERROR struct error again = {0};
+
+    *config = (struct config){0};
+    if (config_load(&session->arena, request, config, error) < 0)
+        return config->forbidden ? FORBIDDEN : INVALID;
+    if (build(session, config, out, error) == 0)
+        return VALID;
+
+    struct config unbounded = *config;
+
+    unbounded.ceilings = &none;
+    return build(session, &unbounded, NULL, &again) == 0 ? FORBIDDEN : INVALID;
+}
+
+static int check_file(struct session *session, const char *operand, enum layer layer,
+                      struct buffer *out, struct error *error)
+{
+    struct config_request request = session->request;
+    struct config config;
+
+    request.without_project = true;
+    request.trial_layer = layer;
+    request.trial_file = flags_absolute(&session->arena, operand, error);
+    if (request.trial_file == NULL || try_request(session, &request, &config, out, error) != VALID)
+        return -1;
+    text_line(out, "ok: %s, as a %s file", request.trial_file, layer_name(config.trial_layer));
+    return 0;
+}
+
+/* A site may well rule out a shipped stack, so that is no fault. */
+static int check_stack(struct session *session, const char *name, struct buffer *out,
+                       struct error *error)
+{
+    AUTO_ERROR struct error cause = {0};
+    struct config_request request = session->request;
+    struct config config;
+
+    request.without_project = true;
+    request.stack = name;
+
+    const enum outcome outcome = try_request(session, &request, &config, NULL, &cause);
+    const char *const text = error_text(&cause);
+
+    if (outcome == VALID)
+        text_line(out, "ok: %s", config.ceilings->chosen_stack);
+    if (outcome == FORBIDDEN)
+        text_line(out, "note: the site rules out --stack %s: %.*s", name, (int)strcspn(text, "\n"),
+                  text);
+    if (outcome != INVALID)
+        return 0;
+    error_add_lines(error, text);
+    return fail(error, "  with --stack %s", name);
+}
+
+static int check_everything(struct session *session, struct buffer *out, struct error *error)
+{
+    AUTO_ERROR struct error standing = {0};
+    struct config config;
+    const struct sources sources = {&session->arena, &session->places, &config, error};
+    text_list stacks = {0};
+    int result = 0;
+
+    if (try_request(session, &session->request, &config, out, error) != VALID ||
+        sources_stack_names(&sources, &stacks) < 0)
+        return -1;
+    for (size_t i = 0; i < config.files.count; i++)
+        text_line(out, "ok: %s", config.files.items[i]);
+    for (size_t i = 0; i < stacks.count; i++) {
+        if (strcmp(stacks.items[i], DEFAULT_STACK) != 0 &&
+            check_stack(session, stacks.items[i], out, error) < 0)
+            result = -1;
+    }
+    /* Approval is each user's own affair, and no fault of the file. */
+    if (project_require_approval(&config.project, &standing) < 0)
+        buffer_printf(out, "note: %s", error_text(&standing));
+    return result;
+}
+
+static int read_layer(const char *name, enum layer *layer, struct error *error)
+{
+    for (*layer = LAYER_STACK; *layer <= LAYER_PROJECT; (*layer)++) {
+        if (strcmp(name, layer_name(*layer)) == 0)
+            return 0;
+    }
+    return fail(error, "--as takes stack, vendor, site, user or project, not \"%s\"", name);
+}
+
+static int check(struct session *session, char **arguments, struct error *error)
+{
+    const char *as = NULL;
+    const struct own_flag flags[] = {
+        {"as", "LAYER", "read each file as stack, vendor, site, user or project", .value = &as},
+        {NULL},
+    };
+    AUTO_BUFFER struct buffer out = {0};
+    enum layer layer = LAYER_BUILT_IN;
+    int result = session_parse(session, arguments, flags, error);
+
+    if (result != 0)
+        return result == SESSION_HELP_SHOWN ? 0 : -1;
+    if (as != NULL && session->operand_count == 0)
+        return fail(error, "--as needs a file");
+    if (as != NULL && read_layer(as, &layer, error) < 0)
+        return -1;
+    session->request.unapproved_ok = true;
+    session->request.any_workspace = session->workspace == NULL;
+    if (session->operand_count == 0)
+        result = check_everything(session, &out, error);
+    for (size_t i = 0; i < session->operand_count; i++) {
+        if (check_file(session, session->operands[i], layer, &out, error) < 0)
+            result = -1;
+    }
+    return session_print(&out, error) < 0 ? -1 : result;
+}
+
+const struct command check_command = {
+    .name = "check",
+    .operands = "[FILE...]",
+    .summary = "validate every layer of configuration, or files before they are installed",
+    .run = check,
+};

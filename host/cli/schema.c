@@ -1,0 +1,159 @@
+/* The JSON Schema of the file format, from the tables that the reader itself uses. */
+#include "cli/commands.h"
+#include "config/layer.h"
+#include "util/text.h"
+
+#define STRING "{\"type\": [\"string\", \"number\", \"boolean\"]}"
+#define LIST_OF(name, item)                                                                        \
+    "    \"" name "\": {\"anyOf\": [" item ", {\"type\": \"null\"},\n"                             \
+    "      {\"type\": \"array\", \"items\": {\"$ref\": \"#/definitions/" name "\"}}]},\n"
+
+static const char *const type_names[] = {
+    [CAGE_BOOL] = "bool",     [CAGE_NUMBER] = "number", [CAGE_SIZE] = "size",
+    [CAGE_STRING] = "string", [CAGE_PATHS] = "paths",   [CAGE_STRINGS] = "strings",
+    [CAGE_PORTS] = "ports",
+};
+
+/* clang-format off */
+static const char type_definitions[] =
+    "    \"bool\": {\"enum\": [true, false, \"true\", \"false\", \"yes\", \"no\", \"on\", \"off\"]},\n"
+    "    \"number\": {\"type\": [\"integer\", \"string\"], \"minimum\": 0,\n"
+    "      \"pattern\": \"^([0-9]+|unlimited)$\"},\n"
+    "    \"size\": {\"type\": [\"integer\", \"string\"], \"minimum\": 0,\n"
+    "      \"pattern\": \"^([0-9]+( ?[KMGTkmgt](i?B)?)?|unlimited)$\"},\n"
+    "    \"string\": " STRING ",\n"
+    LIST_OF("strings", STRING)
+    LIST_OF("paths", "{\"type\": [\"string\", \"number\"], \"pattern\": \"^([^$~]|~$|~/)\"}")
+    LIST_OF("ports", "{\"type\": [\"integer\", \"string\"], \"minimum\": 1, \"maximum\": 65535,"
+                     " \"pattern\": \"^[0-9]+$\"}");
+/* clang-format on */
+
+static void add_property(struct buffer *out, const struct cage_option *option, int indent)
+{
+    AUTO_BUFFER struct buffer help = {0};
+
+    buffer_add_text(&help, option->help != NULL ? option->help : "");
+    if (option->fallback != NULL)
+        buffer_printf(&help, " (default: %s)", option->fallback);
+    out->failed |= help.failed;
+    buffer_printf(out, "\n%*s", indent, "");
+    text_add_json(out, option->name);
+    buffer_add_text(out, ": {\"description\": ");
+    text_add_json(out, buffer_text(&help));
+    if (option->type != CAGE_CHOICE) {
+        buffer_printf(out, ", \"allOf\": [{\"$ref\": \"#/definitions/%s\"}]}",
+                      type_names[option->type]);
+        return;
+    }
+    buffer_add_text(out, ", \"enum\": [");
+    for (size_t i = 0; option->choices[i] != NULL; i++) {
+        buffer_add_text(out, i > 0 ? ", " : "");
+        text_add_json(out, option->choices[i]);
+    }
+    buffer_add_text(out, "]}");
+}
+
+static void add_properties(struct buffer *out, const struct cage_option *options, size_t count,
+                           int indent)
+{
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_text(out, i > 0 ? "," : "");
+        add_property(out, &options[i], indent);
+    }
+}
+
+static void add_module(struct buffer *out, const struct cage_module *module)
+{
+    buffer_add_text(out, "\n      {\"if\": {\"required\": [\"module\"], "
+                         "\"properties\": {\"module\": {\"const\": ");
+    text_add_json(out, module->name);
+    buffer_add_text(out, "}}},\n       \"then\": {\"description\": ");
+    text_add_json(out, module->summary != NULL ? module->summary : "");
+    buffer_add_text(out, ", \"additionalProperties\": false, \"properties\": {\n        ");
+    for (size_t i = 0; i < ENTRY_KEYS; i++)
+        buffer_printf(out, "%s\"%s\": true", i > 0 ? ", " : "", entry_keys[i].name);
+    buffer_add_text(out, module->option_count > 0 ? "," : "");
+    add_properties(out, module->options, module->option_count, 8);
+    buffer_add_text(out, "}}},");
+}
+
+static int add_definitions(struct buffer *out, struct loader *loader, struct error *error)
+{
+    name_list names = {0};
+
+    if (loader_list(loader, &names, error) < 0)
+        return -1;
+    buffer_printf(out, "  \"definitions\": {\n%s    \"installed\": {\"enum\": [", type_definitions);
+    for (size_t i = 0; i < names.count; i++) {
+        buffer_add_text(out, i > 0 ? ", " : "");
+        text_add_json(out, names.items[i]);
+    }
+    buffer_add_text(out, "]},\n    \"entry\": {\"type\": \"object\", \"required\": [\"module\"], "
+                         "\"properties\": {");
+    add_properties(out, entry_keys, ENTRY_KEYS, 6);
+    buffer_add_text(out, "}, \"allOf\": [");
+    for (size_t i = 0; i < names.count; i++) {
+        const struct cage_module *module = NULL;
+        const int found = loader_find(loader, names.items[i], &module, error);
+
+        if (found <= 0)
+            return found < 0 ? -1 : fail(error, "module \"%s\" has gone", names.items[i]);
+        add_module(out, module);
+    }
+    buffer_add_text(out, "\n      {\"if\": {\"required\": [\"control\"], "
+                         "\"properties\": {\"control\": {\"const\": \"optional\"}}},\n"
+                         "       \"else\": {\"properties\": {\"module\": {\"$ref\": "
+                         "\"#/definitions/installed\"}}}}]},\n"
+                         "    \"item\": {\"if\": {\"type\": \"string\"}, "
+                         "\"then\": {\"$ref\": \"#/definitions/installed\"},\n"
+                         "      \"else\": {\"$ref\": \"#/definitions/entry\"}}\n  }\n");
+    return 0;
+}
+
+static void add_file_keys(struct buffer *out)
+{
+    buffer_add_text(out, "  \"$schema\": \"http://json-schema.org/draft-07/schema#\",\n"
+                         "  \"title\": \"cagestack configuration\",\n"
+                         "  \"type\": [\"object\", \"null\"],\n"
+                         "  \"additionalProperties\": false,\n"
+                         "  \"patternProperties\": {\"^x-\": true},\n"
+                         "  \"properties\": {\n"
+                         "    \"version\": {\"enum\": [1, \"1\"]},\n"
+                         "    \"stack\": {\"description\": \"the modules and their options\",\n"
+                         "      \"if\": {\"type\": [\"array\", \"null\"]},\n"
+                         "      \"then\": {\"items\": {\"$ref\": \"#/definitions/item\"}},\n"
+                         "      \"else\": {\"$ref\": \"#/definitions/item\"}},\n"
+                         "    \"ceilings\": {\"description\": \"site only: the most that later "
+                         "layers may grant\",\n"
+                         "      \"type\": [\"object\", \"null\"], \"additionalProperties\": false, "
+                         "\"properties\": {");
+    add_properties(out, ceiling_keys, CEILING_KINDS, 6);
+    buffer_add_text(out, "}},");
+    add_properties(out, file_keys, FILE_KEYS, 4);
+    buffer_add_text(out, "\n  },\n");
+}
+
+static int schema(struct session *session, char **arguments, struct error *error)
+{
+    AUTO_BUFFER struct buffer out = {0};
+    const int parsed = session_parse(session, arguments, NULL, error);
+
+    if (parsed != 0)
+        return parsed == SESSION_HELP_SHOWN ? 0 : -1;
+    if (session->operand_count > 0)
+        return fail(error, "schema takes no operand");
+    buffer_add_text(&out, "{\n");
+    add_file_keys(&out);
+    if (config_find_modules(&session->arena, &session->request, error) < 0 ||
+        add_definitions(&out, &session->loader, error) < 0)
+        return -1;
+    buffer_add_text(&out, "}\n");
+    return session_print(&out, error);
+}
+
+const struct command schema_command = {
+    .name = "schema",
+    .operands = "",
+    .summary = "print a JSON Schema of the configuration, for editors",
+    .run = schema,
+};

@@ -1,0 +1,173 @@
+#include "cli/commands.h"
+#include "cli/flags.h"
+#include "config/approval.h"
+#include "config/project.h"
+#include "util/text.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum { EXIT_DECLINED = 1 };
+
+static int list(struct session *session, struct buffer *out, struct error *error)
+{
+    approval_list approvals = {0};
+
+    if (approval_list_all(&session->arena, &session->places, &approvals, error) < 0)
+        return -1;
+    for (size_t i = 0; i < approvals.count; i++)
+        text_line(out, "%s  %s", approvals.items[i].digest, approvals.items[i].workspace);
+    return 0;
+}
+
+static int revoke_approval(struct session *session, struct buffer *out, struct error *error)
+{
+    const int removed = approval_remove(&session->arena, &session->places, error);
+
+    if (removed < 0)
+        return -1;
+    text_line(out, removed ? "Revoked the approval for %s." : "There is no approval for %s.",
+              session->places.workspace);
+    return 0;
+}
+
+/* Strikes the text from what was approved before, so that what remains has been dropped. */
+static bool strike(text_list *earlier, const char *text)
+{
+    for (size_t i = 0; i < earlier->count; i++) {
+        if (earlier->items[i] != NULL && strcmp(earlier->items[i], text) == 0) {
+            earlier->items[i] = NULL;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void add_changes(struct buffer *out, const struct project *project, bool loosening,
+                        struct approval *earlier)
+{
+    const struct change *last = NULL;
+
+    for (size_t i = 0; i < project->changes.count; i++) {
+        const struct change *const change = &project->changes.items[i];
+        AUTO_BUFFER struct buffer text = {0};
+
+        if (change->loosens != loosening)
+            continue;
+        if (last == NULL)
+            buffer_add_text(out, loosening ? "\nIt loosens the cage:\n"
+                                           : "\nThese allow nothing more:\n");
+        if (loosening && change->help != NULL && (last == NULL || last->help != change->help))
+            text_line(out, "  (%s)", change->help);
+        change_add(&text, change);
+        out->failed |= text.failed;
+
+        const bool is_new =
+            earlier->digest != NULL && !strike(&earlier->changes, buffer_text(&text));
+
+        text_line(out, "    line %u %s%s", change->origin.line, buffer_text(&text),
+                  is_new ? "  [new]" : "");
+        last = change;
+    }
+}
+
+static void add_review(struct buffer *out, const struct project *project, struct approval *earlier)
+{
+    const char *heading = "\nUnlike the file that you approved, it no longer:\n";
+
+    text_line(out, "%s", project->path);
+    text_line(out, "SHA-256 %s", project->digest);
+    add_changes(out, project, false, earlier);
+    add_changes(out, project, true, earlier);
+    for (size_t i = 0; i < earlier->changes.count; i++) {
+        if (earlier->changes.items[i] == NULL)
+            continue;
+        buffer_add_text(out, heading);
+        heading = "";
+        text_line(out, "    %s", earlier->changes.items[i]);
+    }
+    buffer_add_text(out, "\n");
+}
+
+/* Returns 1 for yes, 0 for no, or -1. */
+static int ask(struct buffer *out, struct error *error)
+{
+    char answer[16] = "";
+
+    if (!isatty(STDIN_FILENO))
+        return session_print(out, error) < 0
+                   ? -1
+                   : fail(error, "not approved: there is no terminal to ask on; pass --yes");
+    buffer_add_text(out, "Approve it? [y/N] ");
+    if (session_print(out, error) < 0)
+        return -1;
+    if (read(STDIN_FILENO, answer, sizeof answer - 1) < 0)
+        return fail_errno(error, "cannot read the answer");
+    return strcasecmp(answer, "y\n") == 0 || strcasecmp(answer, "yes\n") == 0;
+}
+
+static int approve(struct session *session, bool yes, struct buffer *out, struct error *error)
+{
+    const struct project *const project = &session->config.project;
+    struct approval earlier;
+
+    /* Sealing shows now what the site forbids, which no approval would change. */
+    session->request.unapproved_ok = true;
+    if (session_seal(session, error) < 0 ||
+        approval_find(&session->arena, &session->places, &earlier, error) < 0)
+        return -1;
+    if (project->standing == PROJECT_REMOVED)
+        return project_require_approval(project, error);
+    if (project->standing == PROJECT_ABSENT)
+        return fail(error, "there is no %s to approve", project->path);
+    add_review(out, project, &earlier);
+    if (project->standing == PROJECT_APPROVED) {
+        text_line(out, "It is already approved.");
+        return 0;
+    }
+
+    const int answer = yes ? 1 : ask(out, error);
+
+    if (answer < 0 ||
+        (answer > 0 && approval_store(&session->arena, &session->places, project, error) < 0))
+        return -1;
+    text_line(out, answer > 0 ? "Approved." : "Not approved.");
+    return answer > 0 ? 0 : EXIT_DECLINED;
+}
+
+static int trust(struct session *session, char **arguments, struct error *error)
+{
+    bool yes = false, revoking = false, listing = false;
+    const struct own_flag flags[] = {
+        {"yes", NULL, "approve without asking", .given = &yes},
+        {"revoke", NULL, "withdraw this workspace's approval", .given = &revoking},
+        {"list", NULL, "list the approved workspaces", .given = &listing},
+        {"stack", "NAME|FILE", "the stack that the project runs with",
+         .value = &session->request.stack},
+        {NULL},
+    };
+    AUTO_BUFFER struct buffer out = {0};
+    int result = session_parse(session, arguments, flags, error);
+    const char **const stack = &session->request.stack;
+
+    if (result != 0)
+        return result == SESSION_HELP_SHOWN ? 0 : -1;
+    if (session->operand_count > 0)
+        return fail(error, "trust takes no operand; name another project with --workspace DIR");
+    if (yes + revoking + listing > 1)
+        return fail(error, "--yes, --revoke and --list exclude one another");
+    if (*stack != NULL && strpbrk(*stack, "/.") != NULL &&
+        (*stack = flags_absolute(&session->arena, *stack, error)) == NULL)
+        return -1;
+    result = listing    ? list(session, &out, error)
+             : revoking ? revoke_approval(session, &out, error)
+                        : approve(session, yes, &out, error);
+    return result < 0 || session_print(&out, error) < 0 ? -1 : result;
+}
+
+const struct command trust_command = {
+    .name = "trust",
+    .operands = "",
+    .summary = "review and approve the project's " PROJECT_FILE,
+    .run = trust,
+};
