@@ -1,0 +1,230 @@
+#include "loop.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Deadlines are coarse, so one sweep now and then stands in for a timer queue. */
+enum { SWEEP_MS = 100 };
+
+static void mark_ready(struct channel *channel, bool readable, bool writable)
+{
+    channel->readable |= readable;
+    channel->writable |= writable;
+    task_wake(channel->task);
+}
+
+#ifdef LINUX_RELAY
+
+#include <sys/epoll.h>
+
+enum { EVENTS_AT_ONCE = 128 };
+
+static int open_poller(struct loop *loop)
+{
+    loop->poller = epoll_create1(EPOLL_CLOEXEC);
+    return loop->poller < 0 ? -1 : 0;
+}
+
+static int watch(struct channel *channel, bool wanted)
+{
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.ptr = channel}};
+
+    return epoll_ctl(channel->task->loop->poller, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
+                     channel->fd, &event);
+}
+
+static int gather(struct loop *loop, int timeout)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    const int count = epoll_wait(loop->poller, events, EVENTS_AT_ONCE, timeout);
+
+    for (int i = 0; i < count; i++)
+        mark_ready(events[i].data.ptr, events[i].events & ~(uint32_t)EPOLLOUT,
+                   events[i].events & ~(uint32_t)EPOLLIN);
+    return count;
+}
+
+#else
+
+#include <poll.h>
+
+static int open_poller(struct loop *loop)
+{
+    loop->poller = -1;
+    return 0;
+}
+
+static int watch(struct channel *channel, bool wanted)
+{
+    (void)channel;
+    (void)wanted;
+    return 0;
+}
+
+static int gather(struct loop *loop, int timeout)
+{
+    struct pollfd *const set = calloc(loop->channel_count + 1, sizeof *set);
+    struct pollfd *slot = set;
+    struct channel *channel;
+
+    if (set == NULL)
+        return -1;
+    LIST_FOREACH (channel, &loop->channels, among_all) {
+        slot->events = (channel->readable ? 0 : POLLIN) | (channel->writable ? 0 : POLLOUT);
+        slot->fd = slot->events != 0 ? channel->fd : -1;
+        slot++;
+    }
+
+    const int count = poll(set, (nfds_t)loop->channel_count, timeout);
+
+    slot = set;
+    LIST_FOREACH (channel, &loop->channels, among_all) {
+        if (count > 0 && slot->revents != 0)
+            mark_ready(channel, slot->revents & ~POLLOUT, slot->revents & ~POLLIN);
+        slot++;
+    }
+    free(set);
+    return count;
+}
+
+#endif
+
+static int64_t now(void)
+{
+    struct timespec time = {0};
+
+    (void)clock_gettime(CLOCK_MONOTONIC, &time);
+    return (int64_t)time.tv_sec * MS_PER_SECOND + time.tv_nsec / 1000000;
+}
+
+int loop_open(struct loop *loop)
+{
+    *loop = (struct loop){0};
+    TAILQ_INIT(&loop->tasks);
+    TAILQ_INIT(&loop->queue);
+    return open_poller(loop);
+}
+
+void loop_close(struct loop *loop)
+{
+    if (loop->poller >= 0)
+        (void)close(loop->poller);
+}
+
+static void sweep(struct loop *loop)
+{
+    const int64_t time = now();
+    struct task *task;
+
+    if (time < loop->next_sweep)
+        return;
+    loop->next_sweep = time + SWEEP_MS;
+    TAILQ_FOREACH (task, &loop->tasks, among_all) {
+        if (task->deadline != 0 && task->deadline <= time) {
+            task_set_timeout(task, 0);
+            task->expired = true;
+            task_wake(task);
+        }
+    }
+}
+
+static void dequeue(struct task *task)
+{
+    TAILQ_REMOVE(&task->loop->queue, task, in_queue);
+    task->loop->queue_length--;
+    task->queued = false;
+}
+
+int loop_turn(struct loop *loop)
+{
+    const int idle_timeout = loop->deadline_count > 0 ? SWEEP_MS : -1;
+
+    if (gather(loop, loop->queue_length > 0 ? 0 : idle_timeout) < 0 && errno != EINTR)
+        return -1;
+    if (loop->deadline_count > 0)
+        sweep(loop);
+    /* A task that wakes itself waits for the next turn, so that none starves the others. */
+    for (size_t left = loop->queue_length; left > 0 && loop->queue_length > 0; left--) {
+        struct task *task = TAILQ_FIRST(&loop->queue);
+
+        dequeue(task);
+        task->step(task);
+    }
+    return 0;
+}
+
+void loop_wake_all(struct loop *loop)
+{
+    struct task *task;
+
+    TAILQ_FOREACH (task, &loop->tasks, among_all)
+        task_wake(task);
+}
+
+int set_nonblocking(int fd)
+{
+    return fcntl(fd, F_SETFL, O_NONBLOCK);
+}
+
+int channel_open(struct channel *channel, struct task *task, int fd)
+{
+    *channel = (struct channel){.fd = fd, .task = task};
+    if (watch(channel, true) < 0) {
+        const int cause = errno;
+
+        (void)close(fd);
+        channel->fd = -1;
+        errno = cause;
+        return -1;
+    }
+    LIST_INSERT_HEAD(&task->loop->channels, channel, among_all);
+    task->loop->channel_count++;
+    return 0;
+}
+
+void channel_close(struct channel *channel)
+{
+    if (channel->fd < 0)
+        return;
+    /* Closing is not enough while the process that made the socket still holds it. */
+    (void)watch(channel, false);
+    (void)close(channel->fd);
+    LIST_REMOVE(channel, among_all);
+    channel->task->loop->channel_count--;
+    *channel = (struct channel){.fd = -1};
+}
+
+void task_start(struct task *task, struct loop *loop, void (*step)(struct task *task))
+{
+    *task = (struct task){.loop = loop, .step = step};
+    TAILQ_INSERT_TAIL(&loop->tasks, task, among_all);
+    task_wake(task);
+}
+
+void task_wake(struct task *task)
+{
+    if (task->queued)
+        return;
+    TAILQ_INSERT_TAIL(&task->loop->queue, task, in_queue);
+    task->loop->queue_length++;
+    task->queued = true;
+}
+
+void task_set_timeout(struct task *task, int64_t milliseconds)
+{
+    task->loop->deadline_count -= task->deadline != 0;
+    task->deadline = milliseconds > 0 ? now() + milliseconds : 0;
+    task->loop->deadline_count += task->deadline != 0;
+    task->expired = false;
+}
+
+void task_end(struct task *task)
+{
+    task_set_timeout(task, 0);
+    if (task->queued)
+        dequeue(task);
+    TAILQ_REMOVE(&task->loop->tasks, task, among_all);
+}

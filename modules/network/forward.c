@@ -1,0 +1,187 @@
+#include "forward.h"
+
+#include "../common/dial.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_FORWARDS = 4096, CONNECT_MS = 30 * MS_PER_SECOND };
+
+struct forward {
+    struct task task;
+    struct service *service;
+    struct peer caller;
+    struct peer server;
+    struct dial dial;
+    bool connected;
+};
+
+/* The value's first mention in the option, or NULL. */
+static const struct cage_value *find_port(const struct cage_host *host, struct cage_instance *self,
+                                          const char *option, uint64_t port)
+{
+    const struct cage_value *value;
+
+    for (size_t i = 0; (value = host->option(self, option, i)) != NULL; i++) {
+        if (value->number == port)
+            break;
+    }
+    return value;
+}
+
+static void report(struct forward *forward, const char *failure)
+{
+    const struct peer *outside = forward->dial.inside ? &forward->caller : &forward->server;
+
+    service_report(forward->service,
+                   CONNECTION(.host = "localhost", .port = forward->dial.port, .allowed = true,
+                              .reason = failure, .bytes_sent = outside->sent,
+                              .bytes_received = outside->received));
+}
+
+static void end_forward(struct forward *forward)
+{
+    peer_close(&forward->caller);
+    peer_close(&forward->server);
+    task_end(&forward->task);
+    forward->service->open--;
+    free(forward);
+}
+
+static bool relay_is_over(struct forward *forward)
+{
+    const struct peer *outside = forward->dial.inside ? &forward->caller : &forward->server;
+
+    return peers_relay(&forward->caller, &forward->server) ||
+           (forward->service->phase == DRAINING && outside->shut);
+}
+
+static void step_forward(struct task *task)
+{
+    struct forward *forward = (struct forward *)task;
+    const enum progress dialled =
+        forward->connected
+            ? DONE
+            : dial_step(&forward->dial, forward->service, task, &forward->server.channel);
+
+    forward->connected = dialled == DONE;
+    if (dialled == AT_END) {
+        peer_abort(&forward->caller);
+        report(forward, strerror(forward->dial.cause));
+        end_forward(forward);
+    } else if (forward->service->phase == STOPPED ||
+               (forward->connected && relay_is_over(forward))) {
+        report(forward, NULL);
+        end_forward(forward);
+    }
+}
+
+static void start_forward(struct service *service, int fd, const struct cage_value *port,
+                          bool inside)
+{
+    /* A dead cage has no server to reach. */
+    struct forward *forward = inside && service->phase != SERVING ? NULL : malloc(sizeof *forward);
+
+    if (forward == NULL) {
+        (void)close(fd);
+        return;
+    }
+    *forward = (struct forward){
+        .service = service,
+        .caller = PEER(&service->relay),
+        .server = PEER(&service->relay),
+        .dial = {.port = (uint16_t)port->number, .inside = inside, .timeout = CONNECT_MS},
+    };
+    dial_add_loopback(&forward->dial);
+    task_start(&forward->task, &service->loop, step_forward);
+    service->open++;
+    if (channel_open(&forward->caller.channel, &forward->task, fd) < 0)
+        end_forward(forward);
+}
+
+static void greet_cage(struct service *service, int fd, const void *port)
+{
+    start_forward(service, fd, port, false);
+}
+
+static void greet_host(struct service *service, int fd, const void *port)
+{
+    start_forward(service, fd, port, true);
+}
+
+static const struct direction {
+    const char *option;
+    enum cage_kind kind;
+    service_greeter *greet;
+    const char *reason;
+} directions[] = {
+    {"host-ports", CAGE_LISTEN_INSIDE, greet_cage, "leads to this port of the host's loopback"},
+    {"publish", CAGE_LISTEN_OUTSIDE, greet_host, "leads to this port of the cage's loopback"},
+};
+
+struct port_use {
+    const struct direction *direction;
+    const struct cage_value *port;
+    char name[sizeof "localhost:65535"];
+};
+
+/* Steps through the distinct ports of both options. Start with a zeroed use and index. */
+static bool next_port(const struct cage_host *host, struct cage_instance *self,
+                      struct port_use *use, size_t *index)
+{
+    if (use->direction == NULL)
+        use->direction = directions;
+    while (use->direction < directions + CAGE_COUNT(directions)) {
+        use->port = host->option(self, use->direction->option, (*index)++);
+        if (use->port == NULL) {
+            use->direction++;
+            *index = 0;
+        } else if (find_port(host, self, use->direction->option, use->port->number) == use->port) {
+            (void)snprintf(use->name, sizeof use->name, "localhost:%u",
+                           (uint16_t)use->port->number);
+            return true;
+        }
+    }
+    return false;
+}
+
+int forward_contribute(const struct cage_host *host, struct cage_instance *self)
+{
+    struct port_use use = {0};
+
+    for (size_t index = 0; next_port(host, self, &use, &index);) {
+        if (use.direction->kind == CAGE_LISTEN_OUTSIDE &&
+            find_port(host, self, "host-ports", use.port->number) != NULL)
+            return host->fail(self, use.port,
+                              "port %s is both published and a host port, so it would lead to "
+                              "itself",
+                              use.port->text);
+        if (host->add_rule(self, CAGE_RULE(.kind = use.direction->kind, .target = use.name,
+                                           .entry = use.name, .number = use.port->number,
+                                           .reason = use.direction->reason, .cause = use.port)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int forward_serve(const struct cage_host *host, struct cage_instance *self)
+{
+    /* On macOS the cage shares the host's loopback, so opening the ports is enough. */
+    const bool relays = host->context(self)->platform == CAGE_LINUX;
+    struct service service;
+    struct port_use use = {0};
+
+    if (service_open(&service, host, self, MAX_FORWARDS) < 0)
+        return -1;
+    for (size_t index = 0; relays && next_port(host, self, &use, &index);) {
+        if (service_listen(&service, use.name, use.direction->greet, use.port) < 0)
+            break;
+    }
+
+    const int result = service_run(&service);
+
+    service_close(&service);
+    return result;
+}
