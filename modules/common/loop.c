@@ -72,7 +72,8 @@ static int gather(struct loop *loop, int timeout)
 
     if (set == NULL)
         return -1;
-    LIST_FOREACH (channel, &loop->channels, among_all) {
+    LIST_FOREACH(channel, &loop->channels, among_all)
+    {
         slot->events = (channel->readable ? 0 : POLLIN) | (channel->writable ? 0 : POLLOUT);
         slot->fd = slot->events != 0 ? channel->fd : -1;
         slot++;
@@ -81,7 +82,8 @@ static int gather(struct loop *loop, int timeout)
     const int count = poll(set, (nfds_t)loop->channel_count, timeout);
 
     slot = set;
-    LIST_FOREACH (channel, &loop->channels, among_all) {
+    LIST_FOREACH(channel, &loop->channels, among_all)
+    {
         if (count > 0 && slot->revents != 0)
             mark_ready(channel, slot->revents & ~POLLOUT, slot->revents & ~POLLIN);
         slot++;
@@ -122,7 +124,8 @@ static void sweep(struct loop *loop)
     if (time < loop->next_sweep)
         return;
     loop->next_sweep = time + SWEEP_MS;
-    TAILQ_FOREACH (task, &loop->tasks, among_all) {
+    TAILQ_FOREACH(task, &loop->tasks, among_all)
+    {
         if (task->deadline != 0 && task->deadline <= time) {
             task_set_timeout(task, 0);
             task->expired = true;
@@ -160,8 +163,8 @@ void loop_wake_all(struct loop *loop)
 {
     struct task *task;
 
-    TAILQ_FOREACH (task, &loop->tasks, among_all)
-        task_wake(task);
+    TAILQ_FOREACH(task, &loop->tasks, among_all)
+    task_wake(task);
 }
 
 int set_nonblocking(int fd)

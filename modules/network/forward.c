@@ -61,10 +61,9 @@ static bool relay_is_over(struct forward *forward)
 static void step_forward(struct task *task)
 {
     struct forward *forward = (struct forward *)task;
-    const enum progress dialled =
-        forward->connected
-            ? DONE
-            : dial_step(&forward->dial, forward->service, task, &forward->server.channel);
+    const enum progress dialled = forward->connected ? DONE
+                                                     : dial_step(&forward->dial, forward->service,
+                                                                 task, &forward->server.channel);
 
     forward->connected = dialled == DONE;
     if (dialled == AT_END) {
