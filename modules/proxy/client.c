@@ -1,0 +1,111 @@
+#include "client.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* Past the limit, this many more are accepted only to be told why they are refused. */
+enum { SPARE_CONNECTIONS = 64, MOST_CONNECTIONS = 1 << 20, LONGEST_TIMEOUT = 1 << 24 };
+
+void close_server(struct client *client, const char *failure)
+{
+    if (client->unreported)
+        service_report(&client->proxy->service,
+                       CONNECTION(.host = client->target.text, .port = client->target.port,
+                                  .allowed = true, .reason = failure,
+                                  .bytes_sent = client->server.sent,
+                                  .bytes_received = client->server.received));
+    client->unreported = false;
+    lookup_release(&client->proxy->resolver, client->lookup);
+    client->lookup = NULL;
+    peer_close(&client->server);
+}
+
+static void end_client(struct client *client)
+{
+    peer_close(&client->cage);
+    close_server(client, NULL);
+    bytes_free(&client->exchange.head);
+    task_end(&client->task);
+    client->proxy->service.open--;
+    free(client);
+}
+
+static void step_client(struct task *task)
+{
+    struct client *client = (struct client *)task;
+
+    while (client->stage != NULL && client->stage(client))
+        continue;
+
+    const enum service_phase phase = client->proxy->service.phase;
+    const bool delivering = client->tunnelling && !client->server.shut;
+
+    if (client->stage == NULL || phase == STOPPED || (phase == DRAINING && !delivering))
+        end_client(client);
+}
+
+static void greet(struct service *service, int fd, const void *context)
+{
+    struct proxy *proxy = (struct proxy *)service;
+    struct client *client = malloc(sizeof *client);
+
+    (void)context;
+    if (client == NULL) {
+        (void)close(fd);
+        return;
+    }
+    *client = (struct client){
+        .proxy = proxy,
+        .stage = read_opening,
+        .over_limit = service->open >= proxy->max_connections,
+        .cage = PEER(&service->relay),
+        .server = PEER(&service->relay),
+    };
+    service->open++;
+    task_start(&client->task, &service->loop, step_client);
+    task_set_timeout(&client->task, proxy->handshake_timeout);
+    if (channel_open(&client->cage.channel, &client->task, fd) < 0)
+        end_client(client);
+}
+
+static uint64_t option_up_to(const struct cage_host *host, struct cage_instance *self,
+                             const char *name, uint64_t most)
+{
+    const uint64_t number = host->option(self, name, 0)->number;
+
+    return number < most ? number : most;
+}
+
+static int run_proxy(struct proxy *proxy, const struct cage_host *host, struct cage_instance *self)
+{
+    int result;
+
+    if (service_open(&proxy->service, host, self, proxy->max_connections + SPARE_CONNECTIONS) < 0)
+        return -1;
+    if (resolver_open(&proxy->resolver, &proxy->service.loop) < 0) {
+        result = host->fail(self, NULL, "cannot start the resolver: %s", strerror(errno));
+    } else {
+        (void)service_listen(&proxy->service, PROXY_LISTENER, greet, NULL);
+        result = service_run(&proxy->service);
+    }
+    resolver_close(&proxy->resolver);
+    service_close(&proxy->service);
+    return result;
+}
+
+int proxy_serve(const struct cage_host *host, struct cage_instance *self)
+{
+    struct proxy proxy = {
+        .max_connections = (size_t)option_up_to(host, self, "max-connections", MOST_CONNECTIONS),
+        .handshake_timeout =
+            MS_PER_SECOND * (int64_t)option_up_to(host, self, "handshake-timeout", LONGEST_TIMEOUT),
+        .connect_timeout =
+            MS_PER_SECOND * (int64_t)option_up_to(host, self, "connect-timeout", LONGEST_TIMEOUT),
+    };
+    const int result =
+        routes_read(host, self, &proxy.routes) < 0 ? -1 : run_proxy(&proxy, host, self);
+
+    routes_free(&proxy.routes);
+    return result;
+}

@@ -1,0 +1,113 @@
+/*
+ * One connection from the cage. It moves through stages:
+ *   opening.c -> admit.c -> chain.c, with an upstream -> tunnel.c or exchange.c
+ */
+#pragma once
+
+#include "../common/dial.h"
+#include "body.h"
+#include "resolver.h"
+#include "upstream.h"
+
+#define PROXY_LISTENER "proxy"
+
+enum { HEAD_LIMIT = 32 * 1024 };
+
+struct proxy {
+    struct service service;
+    struct resolver resolver;
+    struct routes routes;
+    size_t max_connections;
+    int64_t handshake_timeout;
+    int64_t connect_timeout;
+};
+
+struct client;
+
+/* Returns whether to call the client's stage again at once, rather than when it is next woken. */
+typedef bool client_stage(struct client *client);
+
+struct exchange {
+    struct bytes head; /* the request's, until there is a server */
+    struct body request;
+    struct body response;
+    bool sent;
+    bool answered;
+    bool wants_no_body;
+    bool is_1_0;
+    bool client_closes;
+    bool server_closes;
+    bool server_reused;
+};
+
+struct client {
+    struct task task;
+    struct proxy *proxy;
+    client_stage *stage; /* NULL at the end */
+    enum { SPEAKS_HTTP, SPEAKS_CONNECT, SPEAKS_SOCKS } protocol;
+    bool over_limit;
+    bool tunnelling;
+    struct peer cage;
+    struct peer server;
+    struct cage_endpoint target;
+    bool unreported; /* the target is allowed, and the report does not have it yet */
+    const struct upstream *upstream;
+    struct lookup *lookup;
+    struct dial dial;
+    struct exchange exchange;
+};
+
+/* Before UNREACHABLE come the proxy's own refusals. */
+enum failure {
+    FORBIDDEN,
+    BAD_REQUEST,
+    TOO_LARGE,
+    TOO_SLOW,
+    TOO_MANY,
+    UNREACHABLE,
+    NOT_ACCEPTED,
+    TIMED_OUT,
+};
+
+/* client.c */
+int proxy_serve(const struct cage_host *host, struct cage_instance *self);
+/* Reports the connection to the target, if there is one. failure may be NULL. */
+void close_server(struct client *client, const char *failure);
+
+static inline bool go_to(struct client *client, client_stage *stage)
+{
+    client->stage = stage;
+    return true;
+}
+
+/* refusal.c. These tell the cage and the host why, and lead to the end. remedy may be NULL. */
+bool refuse(struct client *client, enum failure failure, struct text host, uint16_t port,
+            const char *reason, const char *remedy);
+bool refuse_input(struct client *client, enum failure failure, const char *reason);
+bool give_up(struct client *client, enum failure failure, const char *format, ...) CAGE_PRINTF(3);
+/* Delivers what is queued for the cage, and closes. */
+bool say_farewell(struct client *client);
+void add_socks_reply(struct bytes *out, uint8_t code);
+/* A port of 0 is left out. */
+void add_authority(struct bytes *out, const struct cage_endpoint *host, uint16_t port);
+
+/* opening.c */
+bool read_opening(struct client *client);
+bool read_request(struct client *client);
+
+/* admit.c. The first two refuse the client when they return false. */
+bool read_endpoint(struct client *client, struct text text, uint16_t default_port,
+                   struct cage_endpoint *endpoint);
+/* role comes before the reason for a refusal. */
+bool is_allowed(struct client *client, const struct cage_endpoint *endpoint, const char *role);
+/* The endpoint is allowed, and .upstream is chosen. */
+bool connect_to_target(struct client *client, const struct cage_endpoint *target);
+
+/* chain.c: once .server is connected. */
+bool start_talking(struct client *client);
+/* tunnel.c and exchange.c: once .server leads to the target. */
+bool start_tunnel(struct client *client);
+bool start_exchange(struct client *client);
+/* Takes a request that is allowed. */
+bool forward_request(struct client *client, const struct http_head *head,
+                     const struct cage_endpoint *target);

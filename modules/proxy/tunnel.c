@@ -1,0 +1,74 @@
+/* Relays a tunnel. Nothing leaves the cage until its first bytes have been judged. */
+#include "client.h"
+#include "hello.h"
+#include "socks.h"
+
+_Static_assert((size_t)HELLO_LIMIT <= RELAY_SCRATCH, "a hello is joined in the relay's scratch");
+
+static bool relay_tunnel(struct client *client)
+{
+    return peers_relay(&client->cage, &client->server) && go_to(client, NULL);
+}
+
+/* A shared front end picks the site by this name, whatever address was dialled. */
+static bool name_is_allowed(struct client *client, const struct hello *hello)
+{
+    const struct text name = {hello->name, hello->name_length};
+    struct cage_endpoint named;
+
+    if (!read_endpoint(client, name, client->target.port, &named))
+        return false;
+    named.port = client->target.port;
+    return is_allowed(client, &named, "the TLS server name is ");
+}
+
+static bool await_hello(struct client *client)
+{
+    const bool has_begun = client->cage.in.length > 0;
+
+    if (client->cage.in.length >= HELLO_LIMIT)
+        return refuse_input(client, TOO_LARGE, "the TLS hello is larger than 32 KiB");
+    if (client->task.expired)
+        return refuse_input(client, TOO_SLOW,
+                            "the TLS hello took longer than proxy.handshake-timeout");
+    if (has_begun && client->task.deadline == 0)
+        task_set_timeout(&client->task, client->proxy->handshake_timeout);
+
+    /* In some protocols the server speaks first. */
+    const enum progress progress = peer_pass_on(&client->server, &client->cage)
+                                       ? peer_read(&client->cage, HELLO_LIMIT)
+                                       : READ_FAILED;
+
+    if (progress == DONE || progress == WAITING)
+        return progress == DONE;
+    if (progress == AT_END && !has_begun)
+        return go_to(client, relay_tunnel);
+    peer_abort(&client->cage);
+    return go_to(client, NULL);
+}
+
+static bool inspect_opening(struct client *client)
+{
+    struct hello hello;
+    const enum parse result = hello_parse(unread(&client->cage), client->target.port == 443,
+                                          client->cage.relay->scratch, &hello);
+
+    if (result == INCOMPLETE)
+        return await_hello(client);
+    if (result == MALFORMED)
+        return refuse_input(client, BAD_REQUEST, "the TLS hello is malformed");
+    if (hello.has_name && !name_is_allowed(client, &hello))
+        return true;
+    task_set_timeout(&client->task, 0);
+    return go_to(client, relay_tunnel);
+}
+
+bool start_tunnel(struct client *client)
+{
+    if (client->protocol == SPEAKS_SOCKS)
+        add_socks_reply(&client->cage.out, SOCKS_GRANTED);
+    else
+        bytes_add_text(&client->cage.out, "HTTP/1.1 200 Connection established\r\n\r\n");
+    client->tunnelling = true;
+    return go_to(client, inspect_opening);
+}

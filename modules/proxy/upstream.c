@@ -1,0 +1,215 @@
+#include "upstream.h"
+
+#include "text.h"
+
+static void add_decoded(struct bytes *out, struct text text)
+{
+    for (struct text c; take(&text, 1, &c);) {
+        struct text after = text;
+        struct text digits;
+        uint64_t code = 0;
+        const bool escaped =
+            c.data[0] == '%' && take(&after, 2, &digits) && text_number(digits, 16, &code);
+
+        bytes_add(out, &(uint8_t){escaped ? (uint8_t)code : (uint8_t)c.data[0]}, 1);
+        text = escaped ? after : text;
+    }
+}
+
+static void add_base64(struct bytes *out, struct text text)
+{
+    static const char alphabet[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+
+    while (text.length > 0) {
+        const size_t width = text.length < 3 ? text.length : 3;
+        size_t group = 0;
+
+        (void)take_number(&text, width, &group);
+        group <<= 8 * (3 - width);
+        for (size_t i = 0; i < 4; i++)
+            bytes_add(out, i <= width ? &alphabet[(group >> (18 - 6 * i)) & 0x3f] : "=", 1);
+    }
+}
+
+static const char *make_login(struct upstream *upstream, struct text user, struct text password)
+{
+    struct bytes both = {0};
+    struct bytes *login = &upstream->login;
+
+    add_decoded(&both, user);
+    const size_t user_length = both.length;
+    bytes_add_text(&both, ":");
+    add_decoded(&both, password);
+    const size_t password_length = both.length - user_length - 1;
+    const bool fits = user_length <= UINT8_MAX && password_length <= UINT8_MAX;
+
+    if (upstream->protocol == UPSTREAM_HTTP) {
+        bytes_add_text(login, "Proxy-Authorization: Basic ");
+        add_base64(login, (struct text){both.data, both.length});
+        bytes_add_text(login, "\r\n");
+    } else if (!both.failed) {
+        /* RFC 1929: a version, and each part with its length in front. */
+        bytes_add(login, (const uint8_t[]){1, (uint8_t)user_length}, 2);
+        both.data[user_length] = (char)password_length;
+        bytes_add(login, both.data, both.length);
+    }
+    bytes_free(&both);
+    if (both.failed || login->failed)
+        return "out of memory";
+    return fits || upstream->protocol == UPSTREAM_HTTP ? NULL : "the credentials are too long";
+}
+
+static const char *parse_url(const struct routes *routes, const char *url,
+                             struct upstream *upstream)
+{
+    struct text rest = text_of(url);
+    const char *at = strrchr(url, '@');
+    struct text credentials = {0};
+    struct text authority = {"", 0};
+    struct text user;
+
+    upstream->protocol = UPSTREAM_HTTP;
+    if (take_prefix(&rest, "socks5://") || take_prefix(&rest, "socks5h://"))
+        upstream->protocol = UPSTREAM_SOCKS;
+    else if (!take_prefix(&rest, "http://") && strstr(url, "://") != NULL)
+        return "only http://, socks5:// and socks5h:// are supported";
+    if (at != NULL && take(&rest, (size_t)(at - rest.data) + 1, &credentials))
+        credentials.length--;
+    (void)take_item(&rest, '/', &authority);
+
+    const char *problem = routes->host->parse_endpoint(
+        routes->self, authority.data, authority.length,
+        upstream->protocol == UPSTREAM_HTTP ? 80 : 1080, &upstream->endpoint);
+
+    if (problem != NULL || at == NULL)
+        return problem;
+    return take_until(&credentials, ':', &user) ? make_login(upstream, user, credentials)
+                                                : make_login(upstream, credentials, text_of(""));
+}
+
+static const char *first_set(const struct routes *routes, const char *const *names,
+                             const char **name)
+{
+    for (; (*name = *names) != NULL; names++) {
+        const char *value = routes->host->caller_env(routes->self, *names);
+
+        if (value != NULL && value[0] != '\0')
+            return value;
+    }
+    return NULL;
+}
+
+static int read_upstream(const struct routes *routes, const char *const *variables,
+                         struct upstream *upstream)
+{
+    const struct cage_value *option = routes->host->option(routes->self, "upstream", 0);
+    const bool automatic = strcmp(option->text, "auto") == 0;
+    const char *source = "proxy.upstream";
+    const char *url = automatic ? first_set(routes, variables, &source) : option->text;
+
+    upstream->endpoint.size = sizeof upstream->endpoint;
+    if (url == NULL || strcmp(option->text, "none") == 0)
+        return 0;
+
+    const char *problem = parse_url(routes, url, upstream);
+
+    if (problem == NULL)
+        return 0;
+    return routes->host->fail(routes->self, automatic ? NULL : option,
+                              "cannot use the upstream proxy in %s: %s; to connect directly, use "
+                              "--set proxy.upstream=none",
+                              source, problem);
+}
+
+int routes_read(const struct cage_host *host, struct cage_instance *self, struct routes *routes)
+{
+    static const char *const tunnels[] = {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY",
+                                          NULL};
+    static const char *const requests[] = {"http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY",
+                                           NULL};
+    static const char *const exceptions[] = {"no_proxy", "NO_PROXY", NULL};
+    const char *name;
+
+    *routes = (struct routes){host, self};
+    if (strcmp(host->option(self, "upstream", 0)->text, "auto") == 0)
+        routes->no_proxy = first_set(routes, exceptions, &name);
+    if (read_upstream(routes, tunnels, &routes->for_tunnels) < 0)
+        return -1;
+    return read_upstream(routes, requests, &routes->for_requests);
+}
+
+void routes_free(struct routes *routes)
+{
+    bytes_free(&routes->for_tunnels.login);
+    bytes_free(&routes->for_requests.login);
+}
+
+static bool same_prefix(const uint8_t *one, const uint8_t *other, uint64_t bits)
+{
+    for (uint64_t bit = 0; bit < bits; bit++) {
+        if ((one[bit / 8] ^ other[bit / 8]) & (0x80U >> bit % 8))
+            return false;
+    }
+    return true;
+}
+
+/* As other programs read no_proxy: a name covers those beneath it. */
+static bool item_matches(const struct routes *routes, struct text item,
+                         const struct cage_endpoint *target)
+{
+    struct cage_endpoint named = {.size = sizeof named};
+    uint64_t bits = target->form == CAGE_HOST_IPV4 ? 32 : 128;
+    const uint64_t most = bits;
+    struct text host;
+
+    if (text_is(item, "*"))
+        return true;
+    if (!take_prefix(&item, "*."))
+        (void)take_prefix(&item, ".");
+    if (!take_item(&item, '/', &host) || (item.length > 0 && !text_number(item, 10, &bits)) ||
+        routes->host->parse_endpoint(routes->self, host.data, host.length, target->port, &named) !=
+            NULL ||
+        named.form != target->form || named.port != target->port)
+        return false;
+    if (named.form != CAGE_HOST_NAME)
+        return bits <= most && same_prefix(named.address, target->address, bits);
+
+    struct text name = text_of(target->text);
+
+    while (!text_is(name, named.text)) {
+        if (!take_until(&name, '.', &host))
+            return false;
+    }
+    return true;
+}
+
+static bool list_matches(const struct routes *routes, const char *list,
+                         const struct cage_endpoint *target)
+{
+    struct text rest = text_of(list != NULL ? list : "");
+
+    for (struct text item; take_item(&rest, ',', &item);) {
+        if (item_matches(routes, item, target))
+            return true;
+    }
+    return false;
+}
+
+const struct upstream *routes_choose(const struct routes *routes,
+                                     const struct cage_endpoint *target, bool tunnel)
+{
+    const struct upstream *upstream = tunnel ? &routes->for_tunnels : &routes->for_requests;
+    const struct cage_value *direct;
+
+    /* The upstream would take these for its own machine. */
+    if (upstream->protocol == UPSTREAM_NONE ||
+        list_matches(routes, "localhost,127.0.0.0/8,::1", target) ||
+        list_matches(routes, routes->no_proxy, target))
+        return NULL;
+    for (size_t i = 0; (direct = routes->host->option(routes->self, "direct", i)) != NULL; i++) {
+        if (list_matches(routes, direct->text, target))
+            return NULL;
+    }
+    return upstream;
+}
