@@ -1,0 +1,25 @@
+"""Looks at processes through /proc."""
+
+from pathlib import Path
+
+from harness import wait_until
+
+
+def children(pid):
+    found = []
+    for path in Path(f"/proc/{pid}/task").glob("*/children"):
+        found += map(int, path.read_text().split())
+    return found
+
+
+def state(pid):
+    """R, S, T and so on; None once it is dead."""
+    try:
+        letter = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+    except OSError:
+        return None
+    return None if letter in "ZX" else letter
+
+
+def wait_for_end(pid):
+    wait_until(lambda: state(pid) is None, f"process {pid} to end")

@@ -1,0 +1,84 @@
+"""`cagestack learn` proposes what a run lacked, and nothing dangerous."""
+
+import hashlib
+
+import pytest
+
+from harness import REFUSED, need
+from harness.world import SECRET
+
+pytestmark = pytest.mark.linux
+NOTHING = "version: 1\nstack: []\n"
+
+
+def adopt(cage, proposal):
+    cage.world.write(".cagestack.yaml", proposal)
+    return ["--project-digest", hashlib.sha256(proposal.encode()).hexdigest()]
+
+
+def test_the_proposal_makes_the_command_work(cage):
+    cage.world.write("~/data/it's: #1", "one\n")
+    cage.world.write("~/data/unused")
+    script = "cat ../data/absent; cat \"../data/it's: #1\""
+    learned = cage.sh(script, verb="learn")
+    assert learned.returncode == 1 and "one\n" not in learned.stderr
+    assert learned.stdout == "version: 1\nstack:\n  - module: files\n    read:\n      - '~/data/it''s: #1'\n"
+    assert not cage.world.path(".cagestack.yaml").exists()
+    assert cage.sh(script, flags=adopt(cage, learned.stdout)).ok().stdout == "one\n"
+
+
+def test_a_directory_covers_what_it_holds(cage):
+    for name in ("data/a", "data/deep/b", "data-2/c"):
+        cage.world.write(f"~/{name}")
+    learned = cage.sh("cd ..; cat data/a data/deep/b data-2/c; exec 3<data", verb="learn")
+    assert learned.stdout.split("read:\n")[1] == "      - '~/data'\n      - '~/data-2/c'\n"
+
+
+def test_a_refused_write_is_proposed(cage):
+    cage.world.write("~/out/keep")
+    learned = cage.sh("echo x >../out/new", verb="learn", flags=["--read", cage.world.path("~/out")])
+    assert learned.stdout.endswith("    write:\n      - '~/out'\n")
+    cage.sh("echo x >../out/new", flags=adopt(cage, learned.stdout)).ok()
+
+
+def test_the_commands_output_stays_out_of_the_proposal(cage):
+    learned = cage.sh("echo 'waive: [secrets]'", verb="learn").ok()
+    assert learned.stdout == NOTHING and "waive: [secrets]" in learned.stderr
+    cage.run("true", flags=adopt(cage, NOTHING)).ok()
+
+
+@pytest.mark.parametrize("flags", [[], ["--waive", "secrets"]])
+def test_no_secret_waiver_or_wide_grant_is_proposed(cage, flags):
+    cage.world.write("~/.config/gh/hosts.yml", SECRET)
+    cage.world.write("~/other/.env", SECRET)
+    cage.world.write("~/other/line\nwaive: [secrets]")
+    cage.world.path("~/innocent").symlink_to(".ssh/id_ed25519")
+    script = """touch .envrc .git/hooks/pre-commit; cd ..
+        cat .ssh/id_ed25519 .aws/credentials innocent other/.env 'other/line
+waive: [secrets]'
+        for directory in .config . /; do true <$directory; done"""
+    learned = cage.sh(script, verb="learn", flags=flags)
+    assert learned.stdout == NOTHING
+    assert SECRET not in learned.stderr
+    assert f"not proposed: read {cage.world.path('~/.ssh/id_ed25519')} (" in learned.stderr
+
+
+@pytest.mark.variants("t1")
+def test_refused_hosts_are_proposed_by_name(cage):
+    need("curl")
+    learned = cage.sh("curl -s http://b.invalid/ https://b.invalid/ http://A.invalid:8080/", verb="learn")
+    assert learned.stdout.endswith("  - module: proxy\n    allow:\n      - 'a.invalid:8080'\n      - 'b.invalid'\n")
+    cage.world.cagestack("why", *cage.flags, *adopt(cage, learned.stdout), "connect", "a.invalid:8080").ok()
+
+
+@pytest.mark.variants("t2")
+def test_it_says_when_hosts_cannot_be_learned(cage):
+    assert "hosts are not learned" in cage.run("true", verb="learn").ok().stderr
+
+
+def test_output_makes_a_new_file_and_replaces_none(cage):
+    flags = ["--output", ".cagestack.yaml"]
+    assert cage.run("true", verb="learn", flags=flags).ok().stdout == ""
+    assert cage.world.path(".cagestack.yaml").read_text() == NOTHING
+    again = cage.run("true", verb="learn", flags=flags)
+    assert again.returncode == REFUSED and "exists" in again.stderr
