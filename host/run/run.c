@@ -51,7 +51,7 @@ static void leave_terminal(struct supervisor *supervisor)
 
     if (terminal->caller < 0)
         return;
-    terminal_pause(terminal);
+    terminal_pause(terminal, true);
     if (terminal_has_unread_keys(terminal))
         console_line(&supervisor->record.console,
                      "discarded typed input that the command did not read");

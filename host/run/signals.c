@@ -91,7 +91,7 @@ static void set_mask(const sigset_t *mask)
     errno = saved;
 }
 
-static bool any_caught(void)
+bool signals_any_caught(void)
 {
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {
         if (caught[passed_on[i].number])
@@ -102,7 +102,7 @@ static bool any_caught(void)
 
 int signals_wait(struct pollfd *fds, size_t count, int64_t deadline)
 {
-    const int ready = poll_until(fds, count, any_caught() ? 0 : deadline, &while_waiting);
+    const int ready = poll_until(fds, count, signals_any_caught() ? 0 : deadline, &while_waiting);
 
     /* With a descriptor ready, nothing is delivered; a flood of events must not starve signals. */
     if (ready > 0) {
@@ -116,7 +116,7 @@ ssize_t signals_write(int fd, const void *bytes, size_t length)
 {
     set_mask(&while_waiting);
 
-    const ssize_t written = any_caught() ? 0 : write(fd, bytes, length);
+    const ssize_t written = signals_any_caught() ? 0 : write(fd, bytes, length);
 
     set_mask(&while_working);
     return written < 0 && (errno == EINTR || errno == EAGAIN) ? 0 : written;

@@ -15,6 +15,7 @@ MUST_CHECK int signals_take_over(const struct launch *launch, struct error *erro
 MUST_CHECK int signals_wait(struct pollfd *fds, size_t count, int64_t deadline);
 /* One write() that a signal may cut short. Returns 0 if it should be tried again. */
 MUST_CHECK ssize_t signals_write(int fd, const void *bytes, size_t length);
+bool signals_any_caught(void);
 /* Takes one caught signal, or returns 0. */
 int signals_next(void);
 /* Takes them all, and says whether one asks for an end. */

@@ -83,12 +83,13 @@ static int pass_on(struct supervisor *supervisor, int number, struct error *erro
 static int follow_stop(struct supervisor *supervisor, int number, struct error *error)
 {
     struct terminal *const terminal = &supervisor->terminal;
-    const bool whole_job = !supervisor->stop_asked && keyboard_is_taken();
+    const bool whole_job = terminal->suspend_typed;
 
     if (supervisor->outcome.timed_out || (terminal->caller < 0 && !supervisor->stop_asked))
         return 0;
     supervisor->stop_asked = false;
-    terminal_pause(terminal);
+    terminal->suspend_typed = false;
+    terminal_pause(terminal, false);
     signals_stop(number, whole_job);
     /* If the stop was real, the SIGCONT that ended it is passed on, and stands for this one. */
     return raise(SIGCONT) == 0 ? 0 : fail_errno(error, "cannot continue the command");

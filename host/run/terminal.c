@@ -65,6 +65,7 @@ static ssize_t read_keys(struct terminal *terminal)
     if (got > 0) {
         buffer_add(&terminal->keys, bytes, (size_t)got);
         terminal->interrupt_typed = memchr(bytes, terminal->modes.c_cc[VINTR], (size_t)got) != NULL;
+        terminal->suspend_typed = memchr(bytes, terminal->modes.c_cc[VSUSP], (size_t)got) != NULL;
     }
     return got;
 }
@@ -197,23 +198,25 @@ int terminal_attend(struct terminal *terminal, const struct pollfd *fds, struct 
     return terminal->keys.failed || terminal->output.failed ? fail_memory(error) : 0;
 }
 
-static bool flush_output(struct terminal *terminal)
+/* Before the end, a signal cuts it short and is left for the supervisor to pass on. */
+static bool flush_output(struct terminal *terminal, bool is_end)
 {
     struct pollfd screen = {.fd = terminal->caller, .events = POLLOUT};
 
     while (terminal->output.length > 0) {
-        if (signals_wait(&screen, 1, NO_DEADLINE) < 0 ||
+        if (signals_wait(&screen, 1, NO_DEADLINE) < 0 || (!is_end && signals_any_caught()) ||
             (signals_ask_to_end() && screen.revents == 0) || write_output(terminal) < 0)
             return false;
     }
     return true;
 }
 
-void terminal_pause(struct terminal *terminal)
+void terminal_pause(struct terminal *terminal, bool is_end)
 {
     if (terminal->caller < 0)
         return;
-    for (int i = 0; flush_output(terminal) && i < MAX_PAUSE_CHUNKS && read_output(terminal); i++)
+    for (int i = 0; flush_output(terminal, is_end) && i < MAX_PAUSE_CHUNKS && read_output(terminal);
+         i++)
         continue;
     keyboard_give_back();
     (void)modes_changed(terminal);

@@ -20,6 +20,7 @@ struct terminal {
     bool is_stdin, is_stdout, is_stderr;
     bool wanted;           /* the command has asked for the keyboard */
     bool interrupt_typed;  /* the last keys held Ctrl-C */
+    bool suspend_typed;    /* or Ctrl-Z */
     struct termios modes;  /* the pty's, when last seen */
     int64_t next_look;     /* at what the command wants */
     int64_t look_interval; /* grows while nothing happens */
@@ -42,7 +43,7 @@ void terminal_copy_size(const struct terminal *terminal);
 /* Whether a line written to the caller's terminal needs a carriage return of its own. */
 bool terminal_is_raw(const struct terminal *terminal);
 /* Shows the output so far and gives the keyboard back, for a stop or the end. */
-void terminal_pause(struct terminal *terminal);
+void terminal_pause(struct terminal *terminal, bool is_end);
 /* Whether keys went to the pty that the command never read. */
 bool terminal_has_unread_keys(const struct terminal *terminal);
 void terminal_close(struct terminal *terminal);
