@@ -1,0 +1,31 @@
+/* The new root while it is built. Paths are the cage's; failures are -1 with errno. */
+#pragma once
+
+#include "linux/platform.h"
+
+struct builder {
+    const struct platform *platform;
+    const struct layers *layers;
+    const struct node *node; /* the one being placed */
+    int root;
+    dev_t device; /* of the root's tmpfs: the only file system in which names are made */
+    unsigned staged;
+    LIST(const char *) unsealed; /* our directories that become read-only once filled */
+    struct error *error;
+};
+
+/* Makes the root and lays it over the old one, which absolute paths still reach. */
+MUST_CHECK int builder_begin(struct builder *builder);
+/* Mounts tree at path, which is made if it is missing. */
+MUST_CHECK int builder_attach(struct builder *builder, int tree, const char *path, mode_t type);
+/* A detached mount of a new empty directory or file. */
+MUST_CHECK int builder_fresh(struct builder *builder, mode_t mode);
+/* Mounts tree where the cage will not see it. */
+MUST_CHECK int builder_bury(struct builder *builder, int tree);
+MUST_CHECK int builder_make_directory(struct builder *builder, const char *path);
+/* Leaves alone a name that exists or that lies in one of the host's directories. */
+MUST_CHECK int builder_make_link(struct builder *builder, const char *path, const char *text);
+/* An O_PATH descriptor of what is at path now. */
+MUST_CHECK int builder_open(const struct builder *builder, const char *path);
+/* Makes the root and the unsealed directories read-only, and leaves the old root for good. */
+MUST_CHECK int builder_finish(struct builder *builder);

@@ -1,0 +1,41 @@
+/*
+ * T1's namespaces. A scout process makes them while the stack is read; that is also the probe,
+ * since only doing it shows whether it is allowed.
+ */
+#pragma once
+
+#include "util/error.h"
+
+#include <sys/types.h>
+
+enum namespace_kind { NS_USER, NS_MOUNT, NS_IPC, NS_UTS, NS_NETWORK, NS_COUNT };
+
+struct namespaces {
+    int fds[NS_COUNT];
+    /* Valid after namespaces_wait(). */
+    const char *failed_step; /* NULL if T1 can be had */
+    int cause;
+    int proc_cause;    /* why a new /proc cannot be mounted, or 0 */
+    int network_cause; /* why there is no network namespace, or 0 */
+
+    pid_t scout;
+    pid_t busy; /* a futex */
+    char uid_map[32];
+    char gid_map[32];
+};
+
+void namespaces_init(struct namespaces *namespaces);
+/* The struct must stay in place until namespaces_release(). */
+void namespaces_begin(struct namespaces *namespaces);
+void namespaces_wait(struct namespaces *namespaces);
+/* Says what failed, why it probably did, and the remedy. */
+void namespaces_explain(const struct namespaces *namespaces, struct buffer *out);
+/* Starts a child, in the user namespace if there is one. It sends no signal when it exits. */
+MUST_CHECK pid_t namespaces_spawn(const struct namespaces *namespaces, bool own_pids,
+                                  int (*body)(void *), void *argument, struct error *error);
+/* Joins those from first to last. */
+MUST_CHECK int namespaces_join(const struct namespaces *namespaces, enum namespace_kind first,
+                               enum namespace_kind last, struct error *error);
+void namespaces_close(struct namespaces *namespaces);
+/* Also collects the scout. */
+void namespaces_release(struct namespaces *namespaces);

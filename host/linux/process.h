@@ -1,0 +1,21 @@
+/* What a process does to itself and its children. */
+#pragma once
+
+#include "util/error.h"
+
+#include <sys/types.h>
+
+/*
+ * clone(2) on a stack of its own, with every signal blocked in the child. The child sends no
+ * signal when it exits, so only process_collect() sees it. Returns -1 with errno on failure.
+ */
+MUST_CHECK pid_t process_clone(int (*body)(void *), void *argument, int flags, pid_t *cleared);
+void process_collect(pid_t child);
+/* Closes every descriptor from 3 up but those listed, which it sorts. Negative ones are ignored. */
+MUST_CHECK int process_close_others(int *kept, size_t count, struct error *error);
+/* No capabilities, and no way to gain any. */
+MUST_CHECK int process_drop_privileges(struct error *error);
+/* Hides this process's memory, and blanks its arguments and environment. */
+MUST_CHECK int process_conceal(struct error *error);
+/* The number in a file under /proc/sys, or -1. */
+long process_read_setting(const char *path);
