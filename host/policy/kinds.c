@@ -74,3 +74,17 @@ const char *network_name(enum cage_network network)
 
     return names[network];
 }
+
+const struct base *base_of(enum cage_base base)
+{
+    static const struct base bases[] = {
+        [CAGE_HOME] = {NULL, ""},
+        [CAGE_CONFIG_HOME] = {"XDG_CONFIG_HOME", ".config"},
+        [CAGE_DATA_HOME] = {"XDG_DATA_HOME", ".local/share"},
+        [CAGE_STATE_HOME] = {"XDG_STATE_HOME", ".local/state"},
+        [CAGE_CACHE_HOME] = {"XDG_CACHE_HOME", ".cache"},
+        [CAGE_RUNTIME_DIR] = {"XDG_RUNTIME_DIR", NULL},
+    };
+
+    return &bases[base];
+}

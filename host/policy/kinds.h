@@ -16,3 +16,10 @@ enum target_form {
 };
 
 enum target_form kind_target(enum cage_kind kind);
+
+struct base {
+    const char *variable; /* that names it, or NULL */
+    const char *in_home;  /* its default, or NULL if that is not in a home */
+};
+
+const struct base *base_of(enum cage_base base);

@@ -120,6 +120,13 @@ static struct rule *copy_rule(struct policy *policy, const struct cage_rule *giv
         return NULL;
     rule->entry = rule->written = rule->target;
     rule->target_length = strlen(rule->target);
+
+    const char *const in_home = base_of(rule->base)->in_home;
+
+    /* A waiver names ".config/gh", wherever the variable puts it. */
+    if (in_home != NULL && *in_home != '\0' &&
+        (rule->entry = path_join(arena, in_home, rule->target)) == NULL)
+        return NULL;
     if (!copy_text(arena, given->value, &rule->value) ||
         !copy_text(arena, given->entry, &rule->entry) ||
         !copy_text(arena, given->reason, &rule->reason))

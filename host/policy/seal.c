@@ -66,7 +66,7 @@ static int choose_network(struct sealing *sealing)
 /* A path entry may be written with ~/ or a final slash. */
 static bool names_entry(const char *typed, const struct rule *rule)
 {
-    if (rule->base == CAGE_HOME && text_starts_with(typed, "~/"))
+    if (!text_starts_with(rule->entry, "~/") && text_starts_with(typed, "~/"))
         typed += 2;
 
     const size_t length = strlen(rule->entry);

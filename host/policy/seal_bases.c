@@ -1,22 +1,11 @@
 /* Spells out paths that are relative to a home or an XDG directory. */
 #include "policy/sealing.h"
 
+#include "policy/kinds.h"
 #include "util/path.h"
 
 #include <string.h>
 #include <sys/stat.h>
-
-static const struct base {
-    const char *variable;
-    const char *in_home;
-} bases[] = {
-    [CAGE_HOME] = {NULL, ""},
-    [CAGE_CONFIG_HOME] = {"XDG_CONFIG_HOME", ".config"},
-    [CAGE_DATA_HOME] = {"XDG_DATA_HOME", ".local/share"},
-    [CAGE_STATE_HOME] = {"XDG_STATE_HOME", ".local/state"},
-    [CAGE_CACHE_HOME] = {"XDG_CACHE_HOME", ".cache"},
-    [CAGE_RUNTIME_DIR] = {"XDG_RUNTIME_DIR", NULL},
-};
 
 /* Returns whether there is an index-th directory; *directory is NULL without memory. */
 static bool base_directory(const struct sealing *sealing, const struct base *base, size_t index,
@@ -55,7 +44,7 @@ int spell_path(struct sealing *sealing, const struct rule *rule, size_t index, c
         *path =
             *relative == '/' ? relative : places_expand(policy->arena, policy->places, relative);
     } else {
-        if (!base_directory(sealing, &bases[base], index, &directory))
+        if (!base_directory(sealing, base_of(base), index, &directory))
             return 0;
         *path = directory != NULL ? path_join(policy->arena, directory, relative) : NULL;
     }

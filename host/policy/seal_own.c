@@ -42,6 +42,18 @@ static int place_private(struct sealing *sealing, struct rule *directory)
     return 0;
 }
 
+/* Returns 1 if the directory exists or can be made, and the caller may write to it. */
+static int is_usable(struct sealing *sealing, const char *path)
+{
+    while (access(path, W_OK | X_OK) < 0) {
+        if (errno == EACCES || errno == EROFS || errno == EPERM || errno == ENOTDIR)
+            return 0;
+        if (errno != ENOENT || (path = path_parent(sealing->policy->arena, path)) == NULL)
+            return fail_errno(sealing->error, "cannot check the cache directory");
+    }
+    return 1;
+}
+
 /* The root is resolved and the last name is not, since a cage may have had a say in that one. */
 static int place_lasting(struct sealing *sealing, struct rule *directory, const char **root)
 {
@@ -56,6 +68,14 @@ static int place_lasting(struct sealing *sealing, struct rule *directory, const 
         if (resolve_for(sealing, directory, spelled, &resolved) < 0)
             return -1;
         *root = resolved.path;
+    }
+
+    const int usable = (directory->flags & CAGE_OPTIONAL) != 0 ? is_usable(sealing, *root) : 1;
+
+    if (usable <= 0) {
+        directory->kind = CAGE_PRIVATE_DIR;
+        set_target(directory, "", (struct identity){0});
+        return usable;
     }
     directory->placed = path_join(policy->arena, *root, directory->entry);
     if (directory->placed == NULL)

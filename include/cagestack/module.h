@@ -146,7 +146,8 @@ enum cage_rule_flag {
     CAGE_MACOS_ONLY = 1 << 1,
     CAGE_WITH_PROXY = 1 << 2,        /* holds only in that network mode */
     CAGE_WITH_HOST_NETWORK = 1 << 3, /* likewise; with both flags, in either */
-    CAGE_OPTIONAL = 1 << 4,          /* a grant that is left out if absent or unsafe */
+    /* A grant that is left out if absent or unsafe; a lasting directory that may be private. */
+    CAGE_OPTIONAL = 1 << 4,
     CAGE_GLOB = 1 << 5,              /* a deny whose last component holds one * */
     CAGE_FOLLOW_ENTRIES = 1 << 6,    /* also covers what the directory's symlinks point to */
     CAGE_BULKY = 1 << 7,             /* too large to scan at the start */

@@ -1,0 +1,170 @@
+#include "cli/cache.h"
+
+#include "cli/commands.h"
+#include "util/io.h"
+#include "util/path.h"
+#include "util/text.h"
+#include "util/tree.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* No lasting directory's name starts with a dot. */
+#define LABEL ".workspace"
+
+int cache_label(const struct policy *policy, struct error *error)
+{
+    const struct rule *const lasting = policy_next(policy, CAGE_LASTING_DIR, NULL);
+
+    if (lasting == NULL)
+        return 0;
+
+    const int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
+    const char *const workspace = policy->places->workspace;
+    const char *const root = path_parent(policy->arena, lasting->placed);
+    const char *const path = root != NULL ? path_join(policy->arena, root, LABEL) : NULL;
+
+    if (path == NULL)
+        return fail_memory(error);
+
+    AUTO_CLOSE int fd = open(path, flags, 0600);
+
+    if (fd < 0 && errno == ENOENT && tree_make_parents(AT_FDCWD, path, 0700) == 0)
+        fd = open(path, flags, 0600);
+    if (fd < 0 ? errno != EEXIST : write_all(fd, workspace, strlen(workspace)) < 0)
+        return fail_errno(error, "cannot write %s", path);
+    return 0;
+}
+
+/* What cannot be read is not counted. */
+static uint64_t kibibytes_in(char *path)
+{
+    FTS *const walk =
+        fts_open((char *const[]){path, NULL}, FTS_PHYSICAL | FTS_XDEV | FTS_NOCHDIR, NULL);
+    uint64_t blocks = 0;
+
+    if (walk == NULL)
+        return 0;
+    for (const FTSENT *entry; (entry = fts_read(walk)) != NULL;) {
+        if (entry->fts_info == FTS_F || entry->fts_info == FTS_D)
+            blocks += (uint64_t)entry->fts_statp->st_blocks;
+    }
+    (void)fts_close(walk);
+    return blocks / 2;
+}
+
+struct visit {
+    struct session *session;
+    struct buffer out;
+    const char *only; /* the one lasting directory to clear, or NULL */
+    struct error *error;
+};
+
+typedef int visitor(struct visit *visit, const char *path);
+
+static int visit_entries(struct visit *visit, const char *directory, visitor *function)
+{
+    AUTO_CLOSEDIR DIR *listing = opendir(directory);
+    const struct dirent *entry;
+
+    if (listing == NULL)
+        return errno == ENOENT ? 0 : fail_errno(visit->error, "cannot list %s", directory);
+    while ((entry = tree_next_entry(listing)) != NULL) {
+        const char *const path = path_join(&visit->session->arena, directory, entry->d_name);
+
+        if (path == NULL)
+            return fail_memory(visit->error);
+        if (entry->d_name[0] != '.' && function(visit, path) < 0)
+            return -1;
+    }
+    return errno == 0 ? 0 : fail_errno(visit->error, "cannot list %s", directory);
+}
+
+static int list_directory(struct visit *visit, const char *path)
+{
+    char *const copy = arena_strdup(&visit->session->arena, path);
+
+    if (copy == NULL)
+        return fail_memory(visit->error);
+    text_line(&visit->out, "  %-8s %9.1f MiB  %s", path_last(path),
+              (double)kibibytes_in(copy) / 1024, path);
+    return 0;
+}
+
+static int list_workspace(struct visit *visit, const char *root)
+{
+    const char *const label = path_join(&visit->session->arena, root, LABEL);
+    AUTO_CLOSE int fd = label != NULL ? open(label, O_RDONLY | O_NONBLOCK | O_CLOEXEC) : -1;
+    AUTO_BUFFER struct buffer workspace = {0};
+
+    if (fd < 0 || read_all(fd, PATH_MAX, &workspace) < 0)
+        text_line(&visit->out, "(unknown workspace)");
+    else
+        text_line(&visit->out, "%s%s", workspace.data,
+                  access(workspace.data, F_OK) < 0 ? " (gone)" : "");
+    return visit_entries(visit, root, list_directory);
+}
+
+static int clear_workspace(struct visit *visit, const char *root)
+{
+    const char *const path =
+        visit->only != NULL ? path_join(&visit->session->arena, root, visit->only) : root;
+    struct stat status;
+
+    if (path != NULL && lstat(path, &status) < 0 && errno == ENOENT)
+        return 0;
+    if (path == NULL || tree_remove(AT_FDCWD, path) < 0)
+        return fail_errno(visit->error, "cannot clear %s", root);
+    text_line(&visit->out, "removed %s", path);
+    return 0;
+}
+
+static int act(struct visit *visit, bool all)
+{
+    struct session *const session = visit->session;
+    const char *const verb = session->operand_count > 0 ? session->operands[0] : "list";
+    const char *const own = places_lasting_root(&session->arena, &session->places);
+    const char *const every = own != NULL ? path_parent(&session->arena, own) : NULL;
+
+    if (every == NULL)
+        return fail_memory(visit->error);
+    if (strcmp(verb, "list") == 0 && session->operand_count <= 1)
+        return visit_entries(visit, every, list_workspace);
+    if (strcmp(verb, "clear") != 0 || session->operand_count > 2)
+        return fail(visit->error, "cache takes %s", cache_command.operands);
+    visit->only = session->operands[1];
+    if (visit->only != NULL &&
+        (strspn(visit->only, ".") > 0 || *visit->only == '\0' || strchr(visit->only, '/') != NULL))
+        return fail(visit->error, "\"%s\" is not the name of a lasting directory", visit->only);
+    return all ? visit_entries(visit, every, clear_workspace) : clear_workspace(visit, own);
+}
+
+static int cache(struct session *session, char **arguments, struct error *error)
+{
+    bool all = false;
+    const struct own_flag flags[] = {
+        {"all", NULL, "clear those of every workspace", .given = &all},
+        {NULL},
+    };
+    struct visit visit = {.session = session, .error = error};
+    const int parsed = session_parse(session, arguments, flags, error);
+
+    if (parsed != 0)
+        return parsed == SESSION_HELP_SHOWN ? 0 : -1;
+
+    const int acted = act(&visit, all);
+    const int printed = session_print(&visit.out, error);
+
+    buffer_free(&visit.out);
+    return acted < 0 ? -1 : printed;
+}
+
+const struct command cache_command = {
+    .name = "cache",
+    .operands = "list | clear [NAME]",
+    .summary = "list or clear what cages keep between runs",
+    .run = cache,
+};

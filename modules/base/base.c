@@ -1,0 +1,146 @@
+/* What any program needs: system files, devices, and a private home and temporary directory. */
+#include <cagestack/module.h>
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+
+#define ANY CAGE_OPTIONAL
+#define LINUX (CAGE_OPTIONAL | CAGE_LINUX_ONLY)
+#define MACOS (CAGE_OPTIONAL | CAGE_MACOS_ONLY)
+#define SYSTEM(path, flags)                                                                        \
+    {                                                                                              \
+        CAGE_AS_WRITTEN, path, "system files", flags                                               \
+    }
+#define DEVICE(path, flags)                                                                        \
+    {                                                                                              \
+        CAGE_AS_WRITTEN, path, "a harmless device", flags                                          \
+    }
+
+static const struct cage_entry system_files[] = {
+    SYSTEM("/usr", ANY),
+    SYSTEM("/bin", ANY),
+    SYSTEM("/sbin", ANY),
+    SYSTEM("/etc", ANY),
+    SYSTEM("/opt", ANY),
+    SYSTEM("/lib", LINUX),
+    SYSTEM("/lib32", LINUX),
+    SYSTEM("/lib64", LINUX),
+    SYSTEM("/libx32", LINUX),
+    SYSTEM("/nix/store", ANY),
+    SYSTEM("/run/current-system", ANY),
+    SYSTEM("/var/lib/ca-certificates", LINUX),
+    SYSTEM("/var/lib/dpkg", LINUX),
+    SYSTEM("/var/lib/texmf", LINUX),
+    SYSTEM("/sys/devices/system/cpu", LINUX),
+    /* Not /System itself, beneath which the data volume lies. */
+    SYSTEM("/System/Library", MACOS),
+    SYSTEM("/System/Cryptexes", MACOS),
+    SYSTEM("/System/Volumes/Preboot/Cryptexes", MACOS),
+    SYSTEM("/private/var/db/dyld", MACOS),
+    SYSTEM("/private/var/db/timezone", MACOS),
+    SYSTEM("/private/var/db/xcode_select_link", MACOS),
+    SYSTEM("/private/var/select", MACOS),
+    SYSTEM("/Library/Apple", MACOS),
+    SYSTEM("/Library/Developer", MACOS),
+    SYSTEM("/Library/Frameworks", MACOS),
+    SYSTEM("/Library/Java", MACOS),
+    SYSTEM("/Library/Perl", MACOS),
+    SYSTEM("/Library/Ruby", MACOS),
+    SYSTEM("/Library/Preferences/com.apple.dt.Xcode.plist", MACOS),
+    SYSTEM("/Applications/Xcode.app", MACOS),
+};
+
+static const struct cage_entry devices[] = {
+    DEVICE("/dev/null", 0),     DEVICE("/dev/zero", ANY),    DEVICE("/dev/full", LINUX),
+    DEVICE("/dev/random", ANY), DEVICE("/dev/urandom", ANY), DEVICE("/dev/tty", ANY),
+};
+
+/* trustd fetches URLs for its caller, so it would be a way out of a cage with no network. */
+#define ONLINE (CAGE_MACOS_ONLY | CAGE_WITH_PROXY | CAGE_WITH_HOST_NETWORK)
+
+static const struct cage_entry services[] = {
+    {0, "com.apple.system.opendirectoryd.libinfo", "user and group names", CAGE_MACOS_ONLY},
+    {0, "com.apple.system.notification_center", "time zone changes", CAGE_MACOS_ONLY},
+    {0, "com.apple.oahd", "Rosetta", CAGE_MACOS_ONLY},
+    {0, "com.apple.SystemConfiguration.configd", "network settings", ONLINE},
+    {0, "com.apple.trustd", "certificate checks", ONLINE},
+    {0, "com.apple.trustd.agent", "certificate checks", ONLINE},
+};
+
+#define RULE(...)                                                                                  \
+    {                                                                                              \
+        .size = sizeof(struct cage_rule), __VA_ARGS__                                              \
+    }
+
+static const struct cage_rule fixed_rules[] = {
+    RULE(CAGE_PRIVATE_DIR, .entry = "tmp", .target = "/tmp", .reason = "temporary files"),
+    RULE(CAGE_PRIVATE_DIR, .entry = "var-tmp", .target = "/var/tmp", .flags = CAGE_IN_PLACE,
+         .reason = "temporary files"),
+    RULE(CAGE_PRIVATE_DIR, .entry = "shm", .target = "/dev/shm",
+         .flags = CAGE_IN_PLACE | CAGE_LINUX_ONLY, .reason = "shared memory"),
+    RULE(CAGE_ENV_SET, .target = "HOME", .value = "${home}", .flags = CAGE_EXPAND),
+    RULE(CAGE_ENV_SET, .target = "TMPDIR", .value = "${tmp}", .flags = CAGE_EXPAND),
+    RULE(CAGE_ENV_SET, .target = "CAGESTACK", .value = "1", .reason = "tells that it is caged"),
+};
+
+static const struct cage_option options[] = {
+    {"home", CAGE_CHOICE, CAGE_LOWER_IS_TIGHTER, "private",
+     "whether the cage's home is new for each run, or kept for this workspace",
+     (const char *const[]){"private", "lasting", NULL}},
+    {"keep-fds", CAGE_STRINGS, CAGE_LOOSENS, NULL, "descriptors that the command inherits"},
+};
+
+static int add_home(const struct cage_host *host, struct cage_instance *self)
+{
+    const struct cage_value *const home = host->option(self, "home", 0);
+
+    if (home != NULL && home->number > 0)
+        return host->add_rule(self, CAGE_RULE(.kind = CAGE_LASTING_DIR, .entry = "home",
+                                              .reason = "a home that lasts", .cause = home));
+    return host->add_rule(self, CAGE_RULE(.kind = CAGE_PRIVATE_DIR, .entry = "home", .target = "~",
+                                          .flags = CAGE_YIELDS, .reason = "an empty home"));
+}
+
+static int keep_descriptor(const struct cage_host *host, struct cage_instance *self,
+                           const struct cage_value *value)
+{
+    char *end = NULL;
+    const long number = strtol(value->text, &end, 10);
+
+    if (value->text[0] < '0' || value->text[0] > '9' || *end != '\0' || number > INT_MAX)
+        return host->fail(self, value, "\"%s\" is not a descriptor's number", value->text);
+
+    /* One that closes on exec was not inherited: it is the host's own. */
+    const int flags = fcntl((int)number, F_GETFD);
+
+    if (flags < 0 || (flags & FD_CLOEXEC) != 0)
+        return host->fail(self, value, "descriptor %ld is not open", number);
+    if (number <= 2)
+        return 0;
+    return host->add_rule(self, CAGE_RULE(.kind = CAGE_KEEP_FD, .number = (uint64_t)number,
+                                          .reason = "kept open", .cause = value));
+}
+
+static int contribute(const struct cage_host *host, struct cage_instance *self)
+{
+    const struct cage_value *value;
+
+    if (cage_add_entries(host, self, CAGE_READ, system_files, CAGE_COUNT(system_files)) < 0 ||
+        cage_add_entries(host, self, CAGE_DEVICE, devices, CAGE_COUNT(devices)) < 0 ||
+        cage_add_entries(host, self, CAGE_ALLOW_SERVICE, services, CAGE_COUNT(services)) < 0 ||
+        add_home(host, self) < 0)
+        return -1;
+    for (size_t i = 0; i < CAGE_COUNT(fixed_rules); i++) {
+        if (host->add_rule(self, &fixed_rules[i]) < 0)
+            return -1;
+    }
+    for (size_t i = 0; (value = host->option(self, "keep-fds", i)) != NULL; i++) {
+        if (keep_descriptor(host, self, value) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+CAGE_MODULE(.name = "base", .summary = "system files, devices, and a private home and /tmp",
+            .module_class = CAGE_FEATURE, CAGE_OPTIONS(options), .contribute = contribute)

@@ -1,0 +1,171 @@
+/* Credentials, in files and in the environment. */
+#include "../common/variables.h"
+
+#define KEYS CAGE_FOLLOW_ENTRIES
+#define STORE CAGE_BULKY
+#define MACOS (CAGE_BULKY | CAGE_MACOS_ONLY)
+
+static const struct cage_entry files[] = {
+    {CAGE_HOME, ".ssh", "SSH keys", KEYS},
+    {CAGE_HOME, ".gnupg", "GnuPG keys", KEYS},
+    {CAGE_HOME, ".aws", "AWS credentials", KEYS},
+    {CAGE_HOME, ".azure", "Azure credentials"},
+    {CAGE_HOME, ".oci", "Oracle Cloud credentials"},
+    {CAGE_HOME, ".kube", "Kubernetes credentials", KEYS},
+    {CAGE_HOME, ".netrc", "passwords for hosts"},
+    {CAGE_HOME, ".git-credentials", "git passwords"},
+    {CAGE_HOME, ".pypirc", "PyPI tokens"},
+    {CAGE_HOME, ".npmrc", "npm tokens"},
+    {CAGE_HOME, ".yarnrc.yml", "Yarn tokens"},
+    {CAGE_HOME, ".pgpass", "PostgreSQL passwords"},
+    {CAGE_HOME, ".my.cnf", "MySQL passwords"},
+    {CAGE_HOME, ".s3cfg", "S3 credentials"},
+    {CAGE_HOME, ".vault-token", "a Vault token"},
+    {CAGE_HOME, ".password-store", "stored passwords"},
+    {CAGE_HOME, ".Xauthority", "the key to the X display"},
+    {CAGE_HOME, ".docker/config.json", "registry passwords"},
+    {CAGE_HOME, ".cargo/credentials", "crates.io tokens"},
+    {CAGE_HOME, ".cargo/credentials.toml", "crates.io tokens"},
+    {CAGE_HOME, ".gem/credentials", "RubyGems tokens"},
+    {CAGE_HOME, ".m2/settings.xml", "Maven passwords"},
+    {CAGE_HOME, ".m2/settings-security.xml", "Maven's master password"},
+    {CAGE_HOME, ".gradle/gradle.properties", "Gradle passwords"},
+    {CAGE_HOME, ".terraform.d/credentials.tfrc.json", "Terraform tokens"},
+    {CAGE_HOME, ".claude/.credentials.json", "an agent's login"},
+    {CAGE_HOME, ".codex/auth.json", "an agent's login"},
+    {CAGE_HOME, ".gemini/oauth_creds.json", "an agent's login"},
+    {CAGE_CONFIG_HOME, "gcloud", "Google Cloud credentials"},
+    {CAGE_CONFIG_HOME, "gh", "GitHub tokens", KEYS},
+    {CAGE_CONFIG_HOME, "github-copilot", "GitHub tokens"},
+    {CAGE_CONFIG_HOME, "glab-cli", "GitLab tokens"},
+    {CAGE_CONFIG_HOME, "op", "1Password accounts"},
+    {CAGE_CONFIG_HOME, "rclone", "storage credentials", KEYS},
+    {CAGE_CONFIG_HOME, "sops", "decryption keys"},
+    {CAGE_CONFIG_HOME, "git/credentials", "git passwords"},
+    {CAGE_CONFIG_HOME, "containers/auth.json", "registry passwords"},
+    {CAGE_RUNTIME_DIR, "containers/auth.json", "registry passwords", CAGE_LINUX_ONLY},
+    {CAGE_CACHE_HOME, "huggingface/token", "a Hugging Face token"},
+    {CAGE_CACHE_HOME, "huggingface/stored_tokens", "Hugging Face tokens"},
+
+    {CAGE_HOME, ".bash_history", "shell history"},
+    {CAGE_HOME, ".zsh_history", "shell history"},
+    {CAGE_HOME, ".histfile", "shell history"},
+    {CAGE_HOME, ".sh_history", "shell history"},
+    {CAGE_DATA_HOME, "fish/fish_history", "shell history"},
+    {CAGE_HOME, ".python_history", "Python history"},
+    {CAGE_HOME, ".node_repl_history", "Node history"},
+    {CAGE_HOME, ".psql_history", "database history"},
+    {CAGE_HOME, ".mysql_history", "database history"},
+
+    {CAGE_DATA_HOME, "keyrings", "the desktop's keyring"},
+    {CAGE_DATA_HOME, "kwalletd", "the desktop's wallet"},
+    {CAGE_HOME, ".pki", "client certificates"},
+    {CAGE_HOME, ".mozilla", "a browser profile", STORE},
+    {CAGE_HOME, ".thunderbird", "mail", STORE},
+    {CAGE_HOME, "snap/firefox", "a browser profile", STORE},
+    {CAGE_HOME, "snap/chromium", "a browser profile", STORE},
+    {CAGE_HOME, ".var/app", "the data of Flatpak programs", STORE},
+    {CAGE_CONFIG_HOME, "mozilla", "a browser profile", STORE},
+    {CAGE_CONFIG_HOME, "chromium", "a browser profile", STORE},
+    {CAGE_CONFIG_HOME, "google-chrome", "a browser profile", STORE},
+    {CAGE_CONFIG_HOME, "BraveSoftware", "a browser profile", STORE},
+    {CAGE_CONFIG_HOME, "microsoft-edge", "a browser profile", STORE},
+
+    {CAGE_AS_WRITTEN, "/etc/shadow", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/etc/shadow-", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/etc/gshadow", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/etc/gshadow-", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/etc/security/opasswd", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/var/backups/shadow.bak", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/var/backups/gshadow.bak", "password hashes", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/etc/krb5.keytab", "Kerberos keys"},
+    {CAGE_AS_WRITTEN, "/etc/ssh/ssh_host_*_key", "SSH host keys", CAGE_GLOB},
+    {CAGE_AS_WRITTEN, "/etc/ssl/private", "TLS keys"},
+    {CAGE_AS_WRITTEN, "/etc/pki/tls/private", "TLS keys", CAGE_LINUX_ONLY},
+    {CAGE_AS_WRITTEN, "/etc/letsencrypt", "TLS keys", STORE},
+
+    {CAGE_HOME, "Library/Keychains", "the keychain", CAGE_MACOS_ONLY},
+    {CAGE_AS_WRITTEN, "/Library/Keychains", "the keychain", CAGE_MACOS_ONLY},
+    {CAGE_HOME, "Library/Cookies", "cookies", MACOS},
+    {CAGE_HOME, "Library/Mail", "mail", MACOS},
+    {CAGE_HOME, "Library/Messages", "messages", MACOS},
+    {CAGE_HOME, "Library/Safari", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Containers/com.apple.Safari", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Application Support/Google/Chrome", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Application Support/Chromium", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Application Support/BraveSoftware", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Application Support/Microsoft Edge", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Application Support/Firefox", "a browser profile", MACOS},
+    {CAGE_HOME, "Library/Application Support/Arc", "a browser profile", MACOS},
+    {CAGE_AS_WRITTEN, "/opt/homebrew/var", "local databases", MACOS},
+    {CAGE_AS_WRITTEN, "/usr/local/var", "local databases", MACOS},
+};
+
+/* Each keeps the entry of its usual place, so that one waiver lifts both. */
+static const struct variable_path moved_files[] = {
+    {"GNUPGHOME", NULL, "", "", ".gnupg", "GnuPG keys"},
+    {"KUBECONFIG", NULL, ":", "", ".kube", "Kubernetes credentials"},
+    {"CARGO_HOME", NULL, "", "/credentials", ".cargo/credentials", "crates.io tokens"},
+    {"CARGO_HOME", NULL, "", "/credentials.toml", ".cargo/credentials.toml", "crates.io tokens"},
+    {"DOCKER_CONFIG", NULL, "", "/config.json", ".docker/config.json", "registry passwords"},
+    {"AWS_SHARED_CREDENTIALS_FILE", NULL, "", "", ".aws", "AWS credentials"},
+    {"GOOGLE_APPLICATION_CREDENTIALS", NULL, "", "", ".config/gcloud", "Google Cloud credentials"},
+    {"GH_CONFIG_DIR", NULL, "", "", ".config/gh", "GitHub tokens"},
+    {"PASSWORD_STORE_DIR", NULL, "", "", ".password-store", "stored passwords"},
+    {"NETRC", NULL, "", "", ".netrc", "passwords for hosts"},
+    {"PGPASSFILE", NULL, "", "", ".pgpass", "PostgreSQL passwords"},
+    {"XAUTHORITY", NULL, "", "", ".Xauthority", "the key to the X display"},
+};
+
+#define SECRET(pattern)                                                                            \
+    {                                                                                              \
+        0, pattern, "its name marks a secret"                                                      \
+    }
+
+static const struct cage_entry variables[] = {
+    SECRET("*TOKEN*"),
+    SECRET("*SECRET*"),
+    SECRET("*PASSWORD*"),
+    SECRET("*PASSWD*"),
+    SECRET("*PASSPHRASE*"),
+    SECRET("*CREDENTIAL*"),
+    SECRET("*API_KEY*"),
+    SECRET("*APIKEY*"),
+    SECRET("*PRIVATE_KEY*"),
+    SECRET("*ACCESS_KEY*"),
+    SECRET("*_AUTH"),
+    SECRET("AWS_*"),
+    {0, "LD_*", "it changes what programs load"},
+    {0, "DYLD_*", "it changes what programs load"},
+    {0, "SSH_AUTH_SOCK", "it leads to the SSH agent"},
+    {0, "GPG_AGENT_INFO", "it leads to the GnuPG agent"},
+    {0, "DBUS_SESSION_BUS_ADDRESS", "it leads to the session bus"},
+    {0, "DOCKER_HOST", "it leads to a container engine"},
+    {0, "*://*:*@*", "its value is a URL with a password", CAGE_MATCH_VALUE},
+};
+
+static const struct cage_entry services[] = {
+    {0, "com.apple.SecurityServer", "the keychain", CAGE_MACOS_ONLY},
+    {0, "com.apple.securityd.*", "the keychain", CAGE_MACOS_ONLY},
+};
+
+static const struct cage_option options[] = {
+    {"paths", CAGE_PATHS, CAGE_TIGHTENS, NULL, "more paths to hide"},
+    {"variables", CAGE_STRINGS, CAGE_TIGHTENS, NULL, "more patterns of secret variables"},
+};
+
+static int contribute(const struct cage_host *host, struct cage_instance *self)
+{
+    if (cage_add_entries(host, self, CAGE_HIDE, files, CAGE_COUNT(files)) < 0 ||
+        add_variable_paths(host, self, CAGE_HIDE, 0, moved_files, CAGE_COUNT(moved_files)) < 0 ||
+        cage_add_entries(host, self, CAGE_ENV_SECRET, variables, CAGE_COUNT(variables)) < 0 ||
+        cage_add_entries(host, self, CAGE_DENY_SERVICE, services, CAGE_COUNT(services)) < 0 ||
+        cage_add_option(host, self, "paths",
+                        CAGE_RULE(.kind = CAGE_HIDE, .reason = "listed as a secret")) < 0)
+        return -1;
+    return cage_add_option(host, self, "variables",
+                           CAGE_RULE(.kind = CAGE_ENV_SECRET, .reason = "listed as a secret"));
+}
+
+CAGE_MODULE(.name = "secrets", .summary = "hides credentials in files and in the environment",
+            .module_class = CAGE_DENY_CLASS, CAGE_OPTIONS(options), .contribute = contribute)

@@ -1,0 +1,202 @@
+/* Finds installed toolchains, and grants reading them but for their credentials. */
+#include "toolchains.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum treatment {
+    EXPORTED = 1 << 0, /* the cage's HOME differs, so the variable must say where it is */
+    BIN_ONLY = 1 << 1, /* the rest is credentials and caches */
+    CONDA = 1 << 2,
+    NVM = 1 << 3,
+};
+
+static const struct installation {
+    const char *variable; /* that moves it, or NULL */
+    const char *place;    /* in the home unless absolute, or NULL */
+    const char *marker;   /* a directory in it, so that a stray variable grants nothing */
+    unsigned treatment;
+} installations[] = {
+    {"RUSTUP_HOME", ".rustup", "toolchains", EXPORTED},
+    {"CARGO_HOME", ".cargo", "bin", BIN_ONLY},
+    {"NVM_DIR", ".nvm", "versions", EXPORTED | NVM},
+    {"FNM_DIR", ".local/share/fnm", "node-versions", EXPORTED},
+    {"VOLTA_HOME", ".volta", "tools", EXPORTED},
+    {"BUN_INSTALL", ".bun", "bin", BIN_ONLY},
+    {"DENO_INSTALL", ".deno", "bin", BIN_ONLY},
+    {"PYENV_ROOT", ".pyenv", "versions", EXPORTED},
+    {"RBENV_ROOT", ".rbenv", "versions", EXPORTED},
+    {"ASDF_DATA_DIR", ".asdf", "installs", EXPORTED},
+    {"MISE_DATA_DIR", ".local/share/mise", "installs", EXPORTED},
+    {"GOROOT", NULL, "pkg/tool", EXPORTED},
+    {"GOPATH", "go", "bin", BIN_ONLY},
+    {"SDKMAN_DIR", ".sdkman", "candidates", EXPORTED},
+    {"JAVA_HOME", NULL, "lib/server", EXPORTED},
+    {"CONDA_PREFIX", NULL, "conda-meta", EXPORTED | CONDA},
+    {"MAMBA_ROOT_PREFIX", "micromamba", "envs", EXPORTED | CONDA},
+    {NULL, "miniconda3", "conda-meta", CONDA},
+    {NULL, "anaconda3", "conda-meta", CONDA},
+    {NULL, "miniforge3", "conda-meta", CONDA},
+    {"VIRTUAL_ENV", NULL, "bin", EXPORTED},
+    {"ELAN_HOME", ".elan", "toolchains", EXPORTED},
+    {NULL, ".ghcup", "bin"},
+    {"HOMEBREW_PREFIX", "/home/linuxbrew/.linuxbrew", "Cellar", EXPORTED},
+};
+
+#define INSTALLED(base, path)                                                                      \
+    {                                                                                              \
+        base, path, "an installed toolchain", CAGE_OPTIONAL                                        \
+    }
+
+static const struct cage_entry plain[] = {
+    INSTALLED(CAGE_HOME, ".local/bin"),
+    INSTALLED(CAGE_HOME, ".local/lib"),
+    INSTALLED(CAGE_HOME, ".local/pipx/venvs"),
+    INSTALLED(CAGE_DATA_HOME, "pipx/venvs"),
+    INSTALLED(CAGE_DATA_HOME, "uv/python"),
+    INSTALLED(CAGE_DATA_HOME, "uv/tools"),
+    INSTALLED(CAGE_DATA_HOME, "claude/versions"),
+    INSTALLED(CAGE_HOME, ".conda/envs"),
+    INSTALLED(CAGE_HOME, ".npm-global/bin"),
+    INSTALLED(CAGE_HOME, ".npm-global/lib"),
+    INSTALLED(CAGE_HOME, ".nix-profile"),
+    INSTALLED(CAGE_AS_WRITTEN, "/nix/var/nix/profiles"),
+};
+
+static const char *const settings[] = {
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "PKG_CONFIG_PATH",
+    "RUSTUP_TOOLCHAIN",
+    "RUST_BACKTRACE",
+    "PYENV_VERSION",
+    "RBENV_VERSION",
+    "NODE_ENV",
+};
+
+struct finder {
+    const struct cage_host *host;
+    struct cage_instance *self;
+    const char *home;
+};
+
+/* Returns false if it is too long to exist. */
+static bool join(char path[PATH_MAX], const char *directory, const char *name)
+{
+    if (strlen(directory) + 1 + strlen(name) >= PATH_MAX)
+        return false;
+    (void)stpcpy(stpcpy(stpcpy(path, directory), "/"), name);
+    return true;
+}
+
+static int hide_in(const struct finder *finder, const char *directory, const char *name)
+{
+    char path[PATH_MAX];
+
+    if (!join(path, directory, name))
+        return 0;
+    return finder->host->add_rule(finder->self,
+                                  CAGE_RULE(.kind = CAGE_HIDE, .target = path, .entry = name,
+                                            .reason = "it may hold a registry's token"));
+}
+
+static int hide_npm_settings(const struct finder *finder, const char *root)
+{
+    char versions[PATH_MAX], version[PATH_MAX], file[PATH_MAX];
+    DIR *const listing = join(versions, root, "versions/node") ? opendir(versions) : NULL;
+    const struct dirent *entry;
+    struct stat status;
+    int result = 0;
+
+    if (listing == NULL && errno == ENOENT)
+        return 0;
+    while (listing != NULL && result == 0 && (errno = 0, entry = readdir(listing)) != NULL) {
+        if (join(version, versions, entry->d_name) && join(file, version, "etc/npmrc") &&
+            (lstat(file, &status) == 0 || (errno != ENOENT && errno != ENOTDIR)))
+            result = hide_in(finder, version, "etc/npmrc");
+    }
+    if (result == 0 && (listing == NULL || errno != 0))
+        result = finder->host->fail(finder->self, NULL, "cannot list the versions in %s", root);
+    if (listing != NULL)
+        (void)closedir(listing);
+    return result;
+}
+
+static bool holds_the_home(const struct finder *finder, const char *path)
+{
+    char real[PATH_MAX];
+
+    if (realpath(path, real) == NULL)
+        return true;
+
+    const size_t length = strlen(real);
+
+    return length == 1 || (strncmp(finder->home, real, length) == 0 &&
+                           (finder->home[length] == '/' || finder->home[length] == '\0'));
+}
+
+static int grant(const struct finder *finder, const struct installation *row, const char *root)
+{
+    const struct cage_host *const host = finder->host;
+    char marker[PATH_MAX];
+    struct stat status;
+
+    if (!join(marker, root, row->marker) || stat(marker, &status) < 0 || !S_ISDIR(status.st_mode))
+        return 0;
+
+    const char *const granted = (row->treatment & BIN_ONLY) != 0 ? marker : root;
+
+    if (holds_the_home(finder, granted))
+        return 0;
+    if (host->add_rule(finder->self,
+                       CAGE_RULE(.kind = CAGE_READ, .target = granted, .flags = CAGE_OPTIONAL,
+                                 .reason = "an installed toolchain")) < 0)
+        return -1;
+    if ((row->treatment & EXPORTED) != 0 &&
+        host->add_rule(finder->self, CAGE_RULE(.kind = CAGE_ENV_SET, .target = row->variable,
+                                               .value = root, .reason = "where it is installed")) <
+            0)
+        return -1;
+    if ((row->treatment & CONDA) != 0 &&
+        (hide_in(finder, root, ".condarc") < 0 || hide_in(finder, root, ".mambarc") < 0))
+        return -1;
+    return (row->treatment & NVM) != 0 ? hide_npm_settings(finder, root) : 0;
+}
+
+static int find(const struct finder *finder, const struct installation *row)
+{
+    const char *const moved =
+        row->variable != NULL ? finder->host->caller_env(finder->self, row->variable) : NULL;
+    char root[PATH_MAX];
+
+    if (moved != NULL && *moved == '/')
+        return grant(finder, row, moved);
+    if (row->place != NULL && *row->place == '/')
+        return grant(finder, row, row->place);
+    return row->place != NULL && join(root, finder->home, row->place) ? grant(finder, row, root)
+                                                                      : 0;
+}
+
+int grant_installations(const struct cage_host *host, struct cage_instance *self)
+{
+    const struct finder finder = {host, self, host->context(self)->home};
+
+    for (size_t i = 0; i < CAGE_COUNT(installations); i++) {
+        if (find(&finder, &installations[i]) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < CAGE_COUNT(settings); i++) {
+        if (host->add_rule(self, CAGE_RULE(.kind = CAGE_ENV_PASS, .target = settings[i],
+                                           .reason = "a toolchain's setting")) < 0)
+            return -1;
+    }
+    return cage_add_entries(host, self, CAGE_READ, plain, CAGE_COUNT(plain));
+}

@@ -1,0 +1,23 @@
+/* Compilers and runtimes that are installed outside the system directories, and their caches. */
+#include "toolchains.h"
+
+static const struct cage_option options[] = {
+    {"installed", CAGE_BOOL, CAGE_LOWER_IS_TIGHTER, "true",
+     "whether the toolchains in the home are readable"},
+    {"cache", CAGE_CHOICE, CAGE_LOWER_IS_TIGHTER, "lasting",
+     "whether package caches are new for each run, or kept for this workspace",
+     (const char *const[]){"private", "lasting", NULL}},
+};
+
+static int contribute(const struct cage_host *host, struct cage_instance *self)
+{
+    const struct cage_value *const installed = host->option(self, "installed", 0);
+
+    if (installed != NULL && installed->number != 0 && grant_installations(host, self) < 0)
+        return -1;
+    return redirect_caches(host, self);
+}
+
+CAGE_MODULE(.name = "toolchains",
+            .summary = "compilers installed in the home, and package caches of the cage's own",
+            .module_class = CAGE_FEATURE, CAGE_OPTIONS(options), .contribute = contribute)

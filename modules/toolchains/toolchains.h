@@ -1,0 +1,6 @@
+#pragma once
+
+#include <cagestack/module.h>
+
+int grant_installations(const struct cage_host *host, struct cage_instance *self);
+int redirect_caches(const struct cage_host *host, struct cage_instance *self);
