@@ -64,8 +64,7 @@ static int modules(struct session *session, char **arguments, struct error *erro
     if (parsed != 0)
         return parsed == SESSION_HELP_SHOWN ? 0 : -1;
     /* The site's files may name more directories. */
-    session->request.without_project = true;
-    if (config_load(&session->arena, &session->request, &session->config, error) < 0 ||
+    if (config_find_modules(&session->arena, &session->request, error) < 0 ||
         (session->operand_count == 0 && loader_list(&session->loader, &names, error) < 0))
         return -1;
     for (size_t i = 0; i < names.count; i++) {

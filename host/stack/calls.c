@@ -156,7 +156,8 @@ static bool rule_at(struct cage_instance *self, size_t index, struct cage_rule *
                                     .flags = rule->flags,
                                     .target = rule->target,
                                     .value = rule->value,
-                                    .number = rule->number,
+                                    .number = kind_takes_path(rule->kind) ? rule->identity.mode
+                                                                          : rule->number,
                                     .entry = rule->entry,
                                     .reason = rule->reason};
 

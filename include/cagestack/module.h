@@ -306,7 +306,10 @@ struct cage_host {
     /* In contribute. */
     int (*add_rule)(struct cage_instance *self, const struct cage_rule *rule);
 
-    /* After contribute. Paths are canonical. The iterators return false past the end. */
+    /*
+     * After contribute. Paths are canonical, and the iterators return false past the end. rule_at
+     * gives the rules in force; the number of one for a path is its st_mode, or 0 if it is absent.
+     */
     bool (*rule_at)(struct cage_instance *self, size_t index, struct cage_rule *rule);
     int (*decide_path)(struct cage_instance *self, enum cage_op op, const char *path, uint32_t type,
                        struct cage_answer *answer);

@@ -173,8 +173,8 @@ static int contribute(const struct cage_host *host, struct cage_instance *self)
         cage_add_entries(host, self, CAGE_PROTECT_NAME, names, CAGE_COUNT(names)) < 0 ||
         add_shell_files(host, self) < 0 ||
         cage_add_entries(host, self, CAGE_PROTECT, paths, CAGE_COUNT(paths)) < 0 ||
-        add_variable_paths(host, self, CAGE_PROTECT, CAGE_OUTSIDE_WORKSPACE, search_path,
-                           CAGE_COUNT(search_path)) < 0 ||
+        add_variable_paths(host, self, CAGE_PROTECT, CAGE_OUTSIDE_WORKSPACE | CAGE_BULKY,
+                           search_path, CAGE_COUNT(search_path)) < 0 ||
         add_variable_paths(host, self, CAGE_PROTECT, 0, moved_paths, CAGE_COUNT(moved_paths)) < 0 ||
         cage_add_option(host, self, "paths",
                         CAGE_RULE(.kind = CAGE_PROTECT, .reason = "listed as a handoff")) < 0 ||

@@ -1,0 +1,29 @@
+# The build stack, the model APIs, and a home that lasts, where an agent keeps its login and
+# history for this workspace. Pass an API key by name: --env ANTHROPIC_API_KEY.
+version: 1
+stack:
+  - module: base
+    home: lasting
+  - module: files
+  - module: environment
+  - module: limits
+  - module: network
+  - module: git
+  - module: toolchains
+  - module: audit
+  - module: proxy
+    sets: [npm, pypi, crates, go, maven, debian, github, model-apis]
+
+# `cagestack explain` shows those that a run relies on.
+accept:
+  # Linux
+  - socket-snapshot
+  - hide-siblings
+  - hide-snapshot
+  # macOS
+  - host-loopback
+  - own-sockets
+  - pinned-names
+  - moved-directories
+  - no-vetting
+  - linked-writes

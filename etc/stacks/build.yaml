@@ -1,0 +1,27 @@
+# The default stack, and the package registries.
+version: 1
+stack:
+  - module: base
+  - module: files
+  - module: environment
+  - module: limits
+  - module: network
+  - module: git
+  - module: toolchains
+  - module: audit
+  - module: proxy
+    sets: [npm, pypi, crates, go, maven, debian, github]
+
+# `cagestack explain` shows those that a run relies on.
+accept:
+  # Linux
+  - socket-snapshot
+  - hide-siblings
+  - hide-snapshot
+  # macOS
+  - host-loopback
+  - own-sockets
+  - pinned-names
+  - moved-directories
+  - no-vetting
+  - linked-writes
