@@ -35,8 +35,7 @@ static int prepare(struct platform *platform, const struct launch *launch, struc
     const struct policy *const policy = platform->policy;
 
     platform->launch = launch;
-    if (policy_environment(policy, launch->caller_env, &platform->environment, error) < 0 ||
-        filter_build(policy, &platform->needs, &platform->filter, error) < 0)
+    if (policy_environment(policy, launch->caller_env, &platform->environment, error) < 0)
         return -1;
     return platform->own_root ? 0 : run_directory_make(&platform->run, policy, error);
 }

@@ -99,7 +99,7 @@ int confine_files(struct confinement *confinement, struct error *error)
     *layers = (struct layers){
         .abi = platform->abi,
         .guard = platform->needs.guard,
-        .one_program = policy_restriction(policy, CAGE_NO_OTHER_PROGRAMS) != NULL,
+
         .any_abstract_socket = policy->network == CAGE_NET_HOST &&
                                policy_restriction(policy, CAGE_NO_ABSTRACT_SOCKETS) == NULL,
     };
@@ -124,9 +124,7 @@ int confine_find_program(struct confinement *confinement, struct error *error)
         confinement->status = status;
         return -1;
     }
-    if (!confinement->layers.one_program)
-        return 0;
-    return allow_program(&confinement->layers, confinement->program, error);
+    return 0;
 }
 
 int confine_command(struct confinement *confinement, int *listener, struct error *error)
@@ -139,6 +137,12 @@ int confine_command(struct confinement *confinement, int *listener, struct error
     return filter_load(platform->filter, listener, error);
 }
 
+static int execute(const void *filter, const char *path, char *const *argv,
+                   char *const *environment)
+{
+    return filter_execute(filter, path, argv, environment);
+}
+
 int confine_execute(const struct confinement *confinement, struct error *error)
 {
     const struct platform *const platform = confinement->platform;
@@ -146,6 +150,6 @@ int confine_execute(const struct confinement *confinement, struct error *error)
     if (launch_apply_limits(platform->policy, error) < 0 ||
         launch_restore_signals(platform->launch, error) < 0)
         return EXIT_REFUSED;
-    return launch_execute(confinement->program, platform->launch->argv, platform->environment,
-                          error);
+    return launch_execute_by(&(struct executor){execute, platform->filter}, confinement->program,
+                             platform->launch->argv, platform->environment, error);
 }

@@ -19,6 +19,3 @@ MUST_CHECK int confine_find_program(struct confinement *confinement, struct erro
 MUST_CHECK int confine_command(struct confinement *confinement, int *listener, struct error *error);
 /* Sets the limits and executes. Returns the exit status of a failure. */
 int confine_execute(const struct confinement *confinement, struct error *error);
-
-/* For CAGE_NO_OTHER_PROGRAMS: allows the program and the interpreters that it names. */
-MUST_CHECK int allow_program(const struct layers *layers, const char *program, struct error *error);

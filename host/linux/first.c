@@ -209,6 +209,13 @@ static int start_guard(struct first *first, struct error *error)
     size_t count = 1;
     char byte;
 
+    for (size_t i = 0; i < platform->layout.nodes.count; i++) {
+        const struct node *const node = platform->layout.nodes.items[i];
+
+        if (node_use(node, platform->policy) == USE_WRITE_DIRECTLY &&
+            list_add(platform->policy->arena, &setup.plain, (struct rule *)node->rule) < 0)
+            return fail_memory(error);
+    }
     first->traces = setup.mediates && denies_tracing(platform->policy) && !filter_restarts_calls();
     if (first->traces && tracer_attach(first->reaper.command, error) < 0)
         return -1;

@@ -51,7 +51,7 @@ static const uint32_t rights_for[] = {
     [USE_LIST] = FS_READ_DIR,
     [USE_READ] = FS_READ | FS_EXECUTE,
     [USE_READ_DATA] = FS_READ,
-    [USE_EXECUTE] = FS_EXECUTE,
+
     [USE_WRITE] = FS_WRITE,
     [USE_WRITE_DIRECTLY] = FS_WRITE,
     [USE_OVERWRITE] = FS_WRITE_FILE | FS_TRUNCATE,
@@ -113,8 +113,7 @@ int layers_allow(const struct layers *layers, int fd, bool is_directory, enum us
 
     if (layers->guard && use == USE_WRITE)
         withheld |= FS_CHANGE;
-    if (layers->one_program && use != USE_EXECUTE)
-        withheld |= FS_EXECUTE;
+
     return add_rule(layers->outer, fd, real) < 0 ? -1
                                                  : add_rule(layers->inner, fd, real & ~withheld);
 }

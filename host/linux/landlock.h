@@ -21,8 +21,8 @@ enum use {
     USE_LIST,
     USE_READ,
     USE_READ_DATA, /* but not execute */
-    USE_EXECUTE,   /* even with .one_program */
-    USE_WRITE,     /* through the guard, if there is one */
+
+    USE_WRITE, /* through the guard, if there is one */
     USE_WRITE_DIRECTLY,
     USE_OVERWRITE, /* what a descriptor that is open for writing can do already */
     USE_DEVICE,
@@ -33,7 +33,7 @@ enum use {
 struct layers {
     unsigned abi;
     bool guard;
-    bool one_program;
+
     bool any_unix_socket;
     bool any_abstract_socket;
     int outer; /* -1 if there is only one layer */

@@ -106,6 +106,7 @@ static void choose_means(struct platform *platform, bool listener, bool guard)
         .no_new_sessions =
             !own_pids && platform->abi < ABI_SCOPES && !platform->options.unsupervised,
         .no_attribute_calls = !own_root && !guard,
+        .shares_ipc = !own_root,
         .no_truncation = !own_root && !guard && platform->abi < ABI_TRUNCATE,
     };
 }
@@ -212,7 +213,8 @@ int plan_cage(struct platform *platform, struct policy *policy, struct enforceme
     *enforcement = (struct enforcement){.tier = platform->own_root ? "t1" : "t2",
                                         .landlock_abi = platform->abi,
                                         .guard = platform->needs.guard};
-    if (place_directories(platform, error) < 0 || network_place_listeners(policy, error) < 0)
+    if (filter_build(policy, &platform->needs, &platform->filter, error) < 0 ||
+        place_directories(platform, error) < 0 || network_place_listeners(policy, error) < 0)
         return -1;
 
     const int cut_short = lay_out(platform, error);

@@ -21,6 +21,7 @@ struct platform {
     struct policy *policy;
     struct layout layout;
     struct filter_needs needs;
+    struct filter *filter;
     bool own_root;  /* T1 */
     bool host_proc; /* the host's /proc is shown */
     const char *run_root;
@@ -29,7 +30,7 @@ struct platform {
     /* From start(). */
     const struct launch *launch;
     char **environment;
-    struct filter *filter;
+
     pid_t supervisor;
     pid_t first;
     int control[2];

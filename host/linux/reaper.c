@@ -3,7 +3,6 @@
 #include "linux/process.h"
 #include "linux/raw.h"
 
-#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -21,27 +20,30 @@ static void kill_run(const struct reaper *reaper)
 }
 
 /*
- * Shares the reaper's memory and Landlock domain, and waits for its death. It also holds the
- * reaper's channels, so the supervisor sees them close only after the run has been killed.
+ * Shares the reaper's memory, descriptors and Landlock domain, and waits for its death. The
+ * supervisor therefore sees the channels close only after the run has been killed.
  */
 static int warden(void *argument)
 {
     const struct reaper *const reaper = argument;
-    char byte;
+    const uint64_t awaited = UINT64_C(1) << (SIGUSR2 - 1);
 
-    (void)RAW(SYS_close, reaper->lifeline[1]);
-    while (RAW(SYS_read, reaper->lifeline[0], &byte, 1) == -EINTR)
-        continue;
+    if (RAW(SYS_prctl, PR_SET_PDEATHSIG, SIGUSR2) < 0)
+        return 1;
+    while (RAW(SYS_getppid) == reaper->self)
+        (void)RAW(SYS_rt_sigtimedwait, &awaited, NULL, NULL, sizeof awaited);
     kill_run(reaper);
     return 0;
 }
 
 static int start_warden(struct reaper *reaper, struct error *error)
 {
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0 || pipe2(reaper->lifeline, O_CLOEXEC) < 0)
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) < 0)
         return fail_errno(error, "cannot become the run's reaper");
 
-    const pid_t child = process_clone(warden, reaper, CLONE_VM, NULL);
+    reaper->self = getpid();
+
+    const pid_t child = process_clone(warden, reaper, CLONE_VM | CLONE_FILES, NULL);
 
     if (child < 0)
         return fail_errno(error, "cannot start the reaper's warden");

@@ -15,7 +15,7 @@ struct reaper {
     enum reach reach;
     pid_t command;
     pid_t warden; /* ends the run if the reaper is killed; 0 if none is needed */
-    int lifeline[2];
+    pid_t self;
 };
 
 /* Applies the outer layer, and finds out how far a signal to all would reach. */

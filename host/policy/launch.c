@@ -148,7 +148,8 @@ int launch_apply_limits(const struct policy *policy, struct error *error)
     return 0;
 }
 
-static void execute_as_script(const char *program, char *const *argv, char *const *environment)
+static void execute_as_script(const struct executor *executor, const char *program,
+                              char *const *argv, char *const *environment)
 {
     size_t count = 0;
 
@@ -162,15 +163,28 @@ static void execute_as_script(const char *program, char *const *argv, char *cons
     memcpy(words + 1, argv, count * sizeof *words);
     words[0] = SHELL;
     words[1] = program;
-    (void)execve(SHELL, (char *const *)words, environment);
+    (void)executor->execute(executor->context, SHELL, (char *const *)words, environment);
+}
+
+int launch_execute_by(const struct executor *executor, const char *program, char *const *argv,
+                      char *const *environment, struct error *error)
+{
+    (void)executor->execute(executor->context, program, argv, environment);
+    if (errno == ENOEXEC)
+        execute_as_script(executor, program, argv, environment);
+    error_add(error, errno, "cannot run %s in the cage", program);
+    return errno == ENOENT || errno == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+}
+
+static int plain_execve(const void *context, const char *path, char *const *argv,
+                        char *const *environment)
+{
+    (void)context;
+    return execve(path, argv, environment);
 }
 
 int launch_execute(const char *program, char *const *argv, char *const *environment,
                    struct error *error)
 {
-    (void)execve(program, argv, environment);
-    if (errno == ENOEXEC)
-        execute_as_script(program, argv, environment);
-    error_add(error, errno, "cannot run %s in the cage", program);
-    return errno == ENOENT || errno == ENOTDIR ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
+    return launch_execute_by(&(struct executor){plain_execve}, program, argv, environment, error);
 }

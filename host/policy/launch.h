@@ -18,6 +18,16 @@ MUST_CHECK int launch_set_streams(const struct launch *launch, struct error *err
 MUST_CHECK int launch_restore_signals(const struct launch *launch, struct error *error);
 /* Sets both the soft and the hard limit for each CAGE_LIMIT that the kernel enforces. */
 MUST_CHECK int launch_apply_limits(const struct policy *policy, struct error *error);
+
+/* A stand-in for execve(). */
+struct executor {
+    int (*execute)(const void *context, const char *path, char *const *argv,
+                   char *const *environment);
+    const void *context;
+};
+
+int launch_execute_by(const struct executor *executor, const char *program, char *const *argv,
+                      char *const *environment, struct error *error);
 /* A file with no known format goes to the shell. Returns the exit status of a failure. */
 int launch_execute(const char *program, char *const *argv, char *const *environment,
                    struct error *error);
