@@ -61,7 +61,7 @@ void console_write(struct console *console, bool raw)
     const ssize_t written = signals_write(STDERR_FILENO, chunk, length);
 
     /* Escaping leaves no carriage return but those added above. */
-    for (ssize_t at = 0; at < written; at++)
+    for (ssize_t at = 0; at < written && (size_t)at < length; at++)
         taken += chunk[at] != '\r';
     /* There is nowhere to report a stderr that cannot be written. */
     buffer_consume(&console->waiting, written < 0 ? console->waiting.length : taken);
