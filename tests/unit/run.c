@@ -1,5 +1,7 @@
 #include "unit.h"
 
+#undef fail /* check has one too */
+
 #include "run/console.h"
 #include "run/tally.h"
 
