@@ -325,6 +325,18 @@ static int place_nodes(struct builder *builder)
     return place_proc(builder);
 }
 
+/* Making one can make a hidden directory above it, which must exist in time to be masked. */
+static int make_lasting_directories(const struct platform *platform, struct error *error)
+{
+    FOR_EACH_RULE (rule, platform->policy, CAGE_LASTING_DIR) {
+        AUTO_CLOSE int fd = own_open_lasting(rule, error);
+
+        if (fd < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int root_enter(const struct platform *platform, const struct layers *layers, struct error *error)
 {
     struct builder builder = {.platform = platform, .layers = layers, .root = -1, .error = error};
@@ -333,7 +345,8 @@ int root_enter(const struct platform *platform, const struct layers *layers, str
 
     if (builder_begin(&builder) < 0 || layers_allow(layers, builder.root, true, USE_READ) < 0)
         result = fail_errno(error, "cannot make the cage's root");
-    else if (place_nodes(&builder) < 0)
+    else if ((platform->layout.masks.count > 0 && make_lasting_directories(platform, error) < 0) ||
+             place_nodes(&builder) < 0)
         result = -1;
     else if (builder_finish(&builder) < 0)
         result = fail_errno(error, "cannot enter the cage's root");
