@@ -1,0 +1,244 @@
+"""Measures cagestack beside its peers, in turns, and prints a Markdown table."""
+
+import argparse
+import os
+import platform
+import pwd
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from pathlib import Path
+
+# cagestack leaves the teardown of its namespaces to the kernel, which must not slow the next run.
+SETTLE_SECONDS = 0.01
+MIB = 1024 * 1024
+
+GUARDED_CALLS = """
+import os, sys
+for count in (1000, int(sys.argv[1])):
+    for _ in range(count // 2):
+        os.close(os.open("file", os.O_CREAT | os.O_WRONLY))
+        os.unlink("file")
+    print(flush=True)
+    sys.stdin.readline()
+"""
+
+
+class Bench:
+    def __init__(self, root, build, options):
+        self.root = root
+        self.options = options
+        self.home = root / "home"
+        self.program = str(build / "bin/cagestack")
+        self.env = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": str(self.home), "LANG": "C.UTF-8"}
+        for secret in (".ssh", ".aws"):
+            (self.home / secret).mkdir(parents=True)
+        self.empty = self.workspace("empty")
+
+    def workspace(self, name):
+        path = self.home / name
+        subprocess.run(["git", "init", "-q", str(path)], env=self.env, check=True)
+        return path
+
+    def scaled(self, count):
+        return max(1, round(count * self.options.scale))
+
+    def caged(self, *command, flags=()):
+        return [self.program, "run", *flags, "--", *command]
+
+    def bubblewrap(self):
+        home, workspace = str(self.home), str(self.empty)
+        return ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
+                "--tmpfs", "/tmp", "--tmpfs", f"{home}/.ssh", "--tmpfs", f"{home}/.aws",
+                "--bind", workspace, workspace, "/bin/true"]
+
+    def time_once(self, directory, argv):
+        program = shutil.which(argv[0], path=self.env["PATH"])
+        if program is None:
+            sys.exit(f"bench: {argv[0]} is not installed")
+        os.chdir(directory)
+        streams = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1)]
+        time.sleep(SETTLE_SECONDS)
+        start = time.perf_counter()
+        _, status = os.waitpid(os.posix_spawn(program, argv, self.env, file_actions=streams), 0)
+        seconds = time.perf_counter() - start
+        if status != 0:
+            sys.exit(f"bench: {' '.join(argv)} failed")
+        return seconds
+
+    def compare(self, work, ours, theirs, target, rounds=None):
+        """ours and theirs are each a directory and a command. The first round is not counted."""
+        shuffler = random.Random(1)
+        sides = [(ours, []), (theirs, [])]
+        for _ in range(1 + (rounds or self.options.rounds)):
+            for command, times in shuffler.sample(sides, 2):
+                times.append(self.time_once(*command))
+        mine, other = (statistics.median(times[1:]) for _, times in sides)
+        ratio = mine / other
+        return work, duration(mine), duration(other), f"{ratio:.2f}x", f"{target}x", ratio <= target
+
+
+def duration(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.2f} ms"
+
+
+def start_up(tier, target):
+    def row(bench):
+        ours = bench.caged("/bin/true", flags=["--tier", tier])
+        return bench.compare(f"`/bin/true` on {tier.upper()}, against bubblewrap", (bench.empty, ours),
+                             (bench.empty, bench.bubblewrap()), target)
+    return row
+
+
+def large_workspace(size):
+    def row(bench):
+        count = bench.scaled(size)
+        workspace = bench.workspace(f"large-{size}")
+        for number in range(count):
+            directory = workspace / str(number // 1000)
+            if number % 1000 == 0:
+                directory.mkdir()
+            os.mknod(directory / str(number))
+        os.sync()
+        command = bench.caged("/bin/true")
+        return bench.compare(f"In a workspace of {count:,} files, against an empty one",
+                             (workspace, command), (bench.empty, command), 1.1)
+    return row
+
+
+def proxy(bench):
+    ours = bench.caged("/bin/true", flags=["--allow-host", "example.invalid"])
+    return bench.compare("With the proxy on, against off", (bench.empty, ours),
+                         (bench.empty, bench.caged("/bin/true")), 1.2)
+
+
+def rules(bench):
+    def command(count):
+        flags = []
+        for number in range(count // 2):
+            granted = bench.home / "data" / str(number)
+            granted.mkdir(parents=True, exist_ok=True)
+            flags += ["--read", str(granted), "--protect", f"protected/{number}"]
+        return bench.empty, bench.caged("/bin/true", flags=flags)
+
+    return bench.compare("With 1,000 rules, against 100", command(1000), command(100), 10,
+                         bench.options.rounds // 10 + 1)
+
+
+def against_uncaged(bench, work, workspace, script, target):
+    command = ["sh", "-c", script]
+    return bench.compare(f"{work}, against uncaged", (workspace, bench.caged(*command)),
+                         (workspace, command), target, bench.options.long_rounds)
+
+
+def build(bench):
+    workspace = bench.workspace("build")
+    units = bench.scaled(60)
+    for unit in range(units):
+        functions = "".join(
+            f"int f{unit}_{n}(const char *s) {{ int h = {n}; for (; *s; s++) h = h * 31 + toupper(*s);"
+            f' return printf("%d %zu", h, strlen(s)); }}\n' for n in range(40))
+        headers = "".join(f"#include <{name}.h>\n" for name in ("ctype", "stdio", "stdlib", "string"))
+        (workspace / f"unit{unit}.c").write_text(headers + functions)
+    (workspace / "program.c").write_text("int main(void) { return 0; }\n")
+    (workspace / "Makefile").write_text(
+        "CFLAGS = -O2 -MMD\nprogram: $(patsubst %.c,%.o,$(wildcard *.c))\n")
+    return against_uncaged(bench, f"`make -j2` of {units} C files", workspace,
+                           "rm -f *.o *.d program && make -j2", 1.05)
+
+
+def small_files(bench):
+    workspace = bench.workspace("files")
+    count = bench.scaled(5000)
+    sample = bench.root / "sample"
+    sample.write_bytes(b"x" * 500)
+    with tarfile.open(workspace / "tree.tar", "w") as archive:
+        for number in range(count):
+            archive.add(sample, f"tree/{number // 50}/{number}.txt")
+    return against_uncaged(bench, f"Unpack and delete {count:,} small files", workspace,
+                           "tar xf tree.tar && rm -r tree", 3)
+
+
+def largest_resident(pid, program):
+    """Among the process and its descendants, counting those that are cagestack."""
+    process = Path(f"/proc/{pid}")
+    fields = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
+    own = int(fields.get("VmRSS", "0").split()[0]) * 1024 if fields["Name"].strip() == program else 0
+    children = [child for path in process.glob("task/*/children") for child in path.read_text().split()]
+    return max([own, *(largest_resident(child, program) for child in children)])
+
+
+def memory(bench):
+    calls = bench.scaled(1_000_000)
+    argv = bench.caged(sys.executable, "-I", "-S", "-c", GUARDED_CALLS, str(calls),
+                       flags=["--allow-host", "example.invalid"])
+    sizes = []
+    with subprocess.Popen(argv, cwd=bench.empty, env=bench.env, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as process:
+        while process.stdout.readline():
+            sizes.append(largest_resident(process.pid, "cagestack"))
+            process.stdin.write(b"\n")
+    if process.returncode != 0:
+        sys.exit("bench: the guarded calls failed")
+    early, late = sizes
+    return (f"Largest resident size after {calls:,} guarded calls, against after 1,000",
+            f"{late / MIB:.2f} MiB", f"{early / MIB:.2f} MiB", f"{late / early:.2f}x", "5 MiB, flat",
+            late < 5 * MIB and late <= early * 1.05)
+
+
+ROWS = {
+    "t1": start_up("t1", 0.8),
+    "t2": start_up("t2", 0.5),
+    "100k": large_workspace(100_000),
+    "1m": large_workspace(1_000_000),
+    "proxy": proxy,
+    "rules": rules,
+    "make": build,
+    "files": small_files,
+    "memory": memory,
+}
+
+
+def measure(root, options):
+    bench = Bench(root, root / "prefix", options)
+    print(f"Medians on Linux {platform.release()}, {platform.machine()}, {os.cpu_count()} cores.\n")
+    print("| Work | cagestack | Against | Ratio | Target, at most | Met |\n|---|--:|--:|--:|--:|---|")
+    for name in options.rows or ROWS:
+        *cells, met = ROWS[name](bench)
+        print("|", " | ".join([*cells, "yes" if met else "no"]), "|", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="a built tree or an installation's prefix")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"some of: {' '.join(ROWS)}")
+    parser.add_argument("--rounds", type=int, default=300, help="for the start-up rows")
+    parser.add_argument("--long-rounds", type=int, default=9, help="for make and files")
+    parser.add_argument("--scale", type=float, default=1, help="shrinks the counts of files and calls")
+    parser.add_argument("--directory", default="/var/tmp", help="where to work")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"there is no row {min(unknown)}; the rows are {' '.join(ROWS)}")
+    root = Path(tempfile.mkdtemp(prefix="cagestack-bench.", dir=options.directory)).resolve()
+    try:
+        for part in ("bin", "lib", "share"):
+            shutil.copytree(options.build / part, root / "prefix" / part)
+        if os.geteuid() == 0:
+            user = pwd.getpwnam("nobody")
+            subprocess.run(["chown", "-R", str(user.pw_uid), root], check=True)
+            os.setgroups([])
+            os.setgid(user.pw_gid)
+            os.setuid(user.pw_uid)
+        measure(root, options)
+    finally:
+        os.chdir("/")
+        shutil.rmtree(root)
+
+
+if __name__ == "__main__":
+    main()
