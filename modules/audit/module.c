@@ -1,0 +1,161 @@
+#include "audit.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Counted apart, so that a flood of dull findings cannot crowd out one that needs review. */
+enum { MAX_LISTED = 10000, MAX_REVIEWED = 1000 };
+
+static const struct cage_option options[] = {
+    {"watch", CAGE_STRINGS, CAGE_TIGHTENS, NULL, "more name patterns whose changes need review"},
+    {"walk-limit", CAGE_NUMBER, CAGE_TIGHTENS, "500000",
+     "how many directory entries a walk may look at"},
+};
+
+void audit_find(struct audit *audit, const char *kind, const char *path, const char *detail,
+                bool needs_review)
+{
+    const size_t limit = needs_review ? MAX_REVIEWED : MAX_LISTED;
+    const size_t count = audit->counts[needs_review]++;
+    struct pool *pool = &audit->pool;
+
+    if (count == limit) {
+        kind = "incomplete";
+        path = audit->workspace;
+        detail = needs_review ? "more needs review than is listed" : "more changed than is listed";
+    }
+    if (count <= limit)
+        POOL_APPEND(pool, &audit->findings,
+                    (struct cage_finding){sizeof(struct cage_finding), kind,
+                                          pool_copy(pool, path, strlen(path)),
+                                          pool_copy(pool, detail, strlen(detail)), needs_review});
+}
+
+/* If the host call fails, so does the phase. */
+struct cage_answer audit_ask(const struct audit *audit, enum cage_op op, const char *path,
+                             mode_t type)
+{
+    struct cage_answer answer = {.size = sizeof answer};
+
+    (void)audit->host->decide_path(audit->self, op, path, type, &answer);
+    return answer;
+}
+
+static int by_path(const void *left, const void *right)
+{
+    return strcmp(((const struct cage_change *)left)->path,
+                  ((const struct cage_change *)right)->path);
+}
+
+static void judge_recorded(struct audit *audit, const struct cage_change *change, unsigned ops)
+{
+    const mode_t type = type_at(change->path);
+
+    if (type == 0 && !is_absent())
+        audit_find(audit, "incomplete", change->path, "it was changed and cannot be looked at",
+                   true);
+    else if (type == 0 && (ops & (1U << CAGE_OP_CREATE | 1U << CAGE_OP_MOVE_IN)) == 0)
+        judge_removal(audit, change->path, (mode_t)change->type);
+    else if (S_ISDIR(type) && (ops & 1U << CAGE_OP_MOVE_IN) != 0)
+        walk_tree(audit, change->path, true);
+    else if (type != 0)
+        judge_change(audit, change->path, type);
+}
+
+static void read_record(struct audit *audit)
+{
+    struct {
+        struct cage_change *items;
+        size_t count;
+    } changes = {0};
+    struct cage_change change = {.size = sizeof change};
+    unsigned ops = 0;
+
+    for (size_t i = 0; audit->host->change_at(audit->self, i, &change); i++)
+        POOL_APPEND(&audit->pool, &changes, change);
+    if (changes.count > 0)
+        qsort(changes.items, changes.count, sizeof change, by_path);
+    for (size_t i = 0; i < changes.count; i++) {
+        ops |= 1U << changes.items[i].op;
+        if (i + 1 < changes.count && by_path(&changes.items[i], &changes.items[i + 1]) == 0)
+            continue;
+        judge_recorded(audit, &changes.items[i], ops);
+        ops = 0;
+    }
+}
+
+static void walk_grants(struct audit *audit)
+{
+    struct {
+        const char **items;
+        size_t count;
+    } roots = {0};
+    struct cage_rule rule = {.size = sizeof rule};
+
+    for (size_t i = 0; audit->host->rule_at(audit->self, i, &rule); i++) {
+        if (rule.kind == CAGE_WRITE)
+            POOL_APPEND(&audit->pool, &roots, rule.target);
+    }
+    for (size_t i = 0; i < roots.count; i++) {
+        bool covered = is_among(roots.items[i], roots.items, i);
+
+        for (size_t j = 0; j < roots.count; j++)
+            covered |= lies_within(roots.items[i], roots.items[j]) &&
+                       strcmp(roots.items[i], roots.items[j]) != 0;
+        if (!covered)
+            walk_tree(audit, roots.items[i], false);
+    }
+}
+
+static int in_report_order(const void *left, const void *right)
+{
+    const struct cage_finding *a = left, *b = right;
+    int order = strcmp(a->path, b->path);
+
+    if (order == 0)
+        order = strcmp(a->kind, b->kind);
+    return order != 0 ? order : b->needs_review - a->needs_review;
+}
+
+static int hand_in(struct audit *audit)
+{
+    struct cage_finding *findings = audit->findings.items;
+
+    if (audit->findings.count > 0)
+        qsort(findings, audit->findings.count, sizeof *findings, in_report_order);
+    for (size_t i = 0; i < audit->findings.count; i++) {
+        if (i > 0 && strcmp(findings[i].path, findings[i - 1].path) == 0 &&
+            strcmp(findings[i].kind, findings[i - 1].kind) == 0)
+            continue;
+        if (audit->host->add_finding(audit->self, &findings[i]) < 0)
+            return -1;
+    }
+    return audit->pool.failed ? audit->host->fail(audit->self, NULL, "out of memory") : 0;
+}
+
+static int run_audit(const struct cage_host *host, struct cage_instance *self)
+{
+    const struct cage_value *limit = host->option(self, "walk-limit", 0);
+    struct audit audit = {
+        .host = host,
+        .self = self,
+        .workspace = host->context(self)->workspace,
+        .start_time = host->start_time(self),
+        .recorded = host->has_change_record(self),
+        .entries_left = limit != NULL ? limit->number : CAGE_UNLIMITED,
+    };
+
+    if (audit.recorded)
+        read_record(&audit);
+    else
+        walk_grants(&audit);
+
+    const int result = hand_in(&audit);
+    pool_free(&audit.pool);
+    return result;
+}
+
+CAGE_MODULE(.name = "audit", .summary = "lists what the run left that the host may run or obey",
+            .module_class = CAGE_DENY_CLASS, CAGE_OPTIONS(options),
+            .contribute = watched_contribute, .audit = run_audit)

@@ -1,0 +1,117 @@
+/* A bounded walk that follows no symlink and opens only directories. */
+#include "audit.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifdef __APPLE__
+#define st_ctim st_ctimespec
+#endif
+
+enum { MAX_DEPTH = 128 };
+
+struct walk {
+    struct audit *audit;
+    bool was_moved;
+    bool stopped;
+    char path[PATH_MAX];
+};
+
+/* Unlike the time of modification, a command cannot set this one. */
+static bool is_new(const struct audit *audit, const struct stat *status)
+{
+    const int64_t second = 1000000000, start = audit->start_time;
+
+    /* Some file systems keep whole seconds only. */
+    if (status->st_ctim.tv_sec != start / second || status->st_ctim.tv_nsec == 0)
+        return status->st_ctim.tv_sec >= start / second;
+    return status->st_ctim.tv_nsec >= start % second;
+}
+
+static void cut_short(struct walk *walk, const char *why)
+{
+    char detail[160];
+
+    (void)snprintf(detail, sizeof detail, "the audit was cut short here: %s", why);
+    audit_find(walk->audit, "incomplete", walk->path, detail, true);
+}
+
+static void visit(struct walk *walk, int parent, const char *name, unsigned depth);
+
+static void visit_entries(struct walk *walk, DIR *directory, unsigned depth)
+{
+    const size_t length = strlen(walk->path), start = length > 1 ? length : 0;
+    const struct dirent *entry;
+
+    while (!walk->stopped && (entry = next_entry(directory)) != NULL) {
+        if (walk->audit->entries_left == 0) {
+            walk->stopped = true;
+            cut_short(walk, "there are more files than audit.walk-limit");
+        } else if (start + 1 + strlen(entry->d_name) >= sizeof walk->path) {
+            cut_short(walk, "a path is too long");
+        } else {
+            walk->audit->entries_left--;
+            (void)stpcpy(stpcpy(walk->path + start, "/"), entry->d_name);
+            visit(walk, dirfd(directory), entry->d_name, depth + 1);
+            walk->path[length] = '\0';
+        }
+    }
+    if (!walk->stopped && errno != 0)
+        cut_short(walk, strerror(errno));
+}
+
+static void enter(struct walk *walk, int parent, const char *name, unsigned depth, bool changed)
+{
+    const int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+
+    if (directory != NULL) {
+        visit_entries(walk, directory, depth);
+        (void)closedir(directory);
+        return;
+    }
+    /* What was closed before the run and has stayed so was closed to the command as well. */
+    if (!is_absent() && (changed || errno != EACCES))
+        cut_short(walk, strerror(errno));
+    if (fd >= 0)
+        (void)close(fd);
+}
+
+static void visit(struct walk *walk, int parent, const char *name, unsigned depth)
+{
+    struct stat status;
+
+    if (fstatat(parent, name, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        if (!is_absent())
+            cut_short(walk, strerror(errno));
+        return;
+    }
+
+    const mode_t type = status.st_mode & S_IFMT;
+    const bool changed = is_new(walk->audit, &status);
+    if (S_ISDIR(type) && depth >= MAX_DEPTH)
+        cut_short(walk, "the directories are nested too deeply");
+    else if (S_ISDIR(type))
+        enter(walk, parent, name, depth, changed);
+    else if (changed)
+        judge_change(walk->audit, walk->path, type);
+    else if (walk->was_moved)
+        judge_moved(walk->audit, walk->path, type);
+}
+
+void walk_tree(struct audit *audit, const char *path, bool was_moved)
+{
+    struct walk walk = {.audit = audit, .was_moved = was_moved};
+
+    if (strlen(path) >= sizeof walk.path) {
+        audit_find(audit, "incomplete", path, "the path is too long to audit", true);
+        return;
+    }
+    (void)stpcpy(walk.path, path);
+    visit(&walk, AT_FDCWD, path, 0);
+}

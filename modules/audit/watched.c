@@ -1,0 +1,122 @@
+/* The names that are too much a part of ordinary work to protect. */
+#include "audit.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#define CI "the CI service runs it after a push"
+#define AGENT "coding agents follow it"
+#define EDITOR "an editor may run it on opening the directory"
+#define HOOKS "a git hook manager runs it"
+#define BUILD "the next build outside the cage runs it"
+#define PYTHON "Python runs it at each start"
+
+static const struct watched files[] = {
+    {".github/workflows", CI, REVIEWED_AT_ROOT},
+    {".github/actions", CI, REVIEWED_AT_ROOT},
+    {".gitlab-ci.yml", CI, REVIEWED_AT_ROOT},
+    {".circleci", CI, REVIEWED_AT_ROOT},
+    {"Jenkinsfile", CI, REVIEWED_AT_ROOT},
+    {"AGENTS.md", AGENT, REVIEWED_AT_ROOT},
+    {"CLAUDE.md", AGENT, REVIEWED_AT_ROOT},
+    {"GEMINI.md", AGENT, REVIEWED_AT_ROOT},
+    {".cursorrules", AGENT, REVIEWED_AT_ROOT},
+    {".github/copilot-instructions.md", AGENT, REVIEWED_AT_ROOT},
+    {".nvim.lua", EDITOR, REVIEWED},
+    {".exrc", EDITOR, REVIEWED},
+    {".dir-locals.el", EDITOR, REVIEWED},
+    {".zed", EDITOR, REVIEWED},
+    {"*.code-workspace", EDITOR, REVIEWED},
+    {".gdbinit", "gdb may run it", REVIEWED_AT_ROOT},
+    {"lefthook.yml", HOOKS, REVIEWED},
+    {".lefthook.yml", HOOKS, REVIEWED},
+    {"lefthook-local.yml", HOOKS, REVIEWED},
+    {".githooks", "git may be told to run these hooks", REVIEWED_AT_ROOT},
+    {".pnpmfile.cjs", "pnpm runs it", REVIEWED},
+    {".gitattributes", "it chooses the filters and drivers that git runs"},
+    {"sitecustomize.py", PYTHON},
+    {"usercustomize.py", PYTHON},
+    {"site-packages/*.pth", PYTHON},
+    {"conftest.py", "pytest runs it"},
+    {"Makefile", BUILD},
+    {"CMakeLists.txt", BUILD},
+    {"package.json", BUILD},
+    {"pyproject.toml", BUILD},
+    {"setup.py", BUILD},
+    {"build.rs", BUILD},
+    {"gradlew", BUILD},
+    {"Dockerfile", BUILD},
+};
+
+/* These only lead to repositories and rebases, which judge.c looks into. */
+static const char *const clues[] = {"HEAD", "commondir", "config", "hooks", "rebase-merge"};
+
+static const char *const dependency_trees[] = {
+    "node_modules", "site-packages", "dist-packages", "vendor", ".venv", ".tox", ".yarn", "_deps",
+};
+
+int watched_contribute(const struct cage_host *host, struct cage_instance *self)
+{
+    struct cage_rule rule = {.size = sizeof rule, .kind = CAGE_WATCH};
+
+    for (size_t i = 0; i < CAGE_COUNT(files) + CAGE_COUNT(clues); i++) {
+        const bool is_file = i < CAGE_COUNT(files);
+
+        rule.target = is_file ? files[i].pattern : clues[i - CAGE_COUNT(files)];
+        rule.reason = is_file ? files[i].detail : "it may be part of a repository";
+        if (host->add_rule(self, &rule) < 0)
+            return -1;
+    }
+    rule.reason = "the configuration asks for it";
+    return cage_add_option(host, self, "watch", &rule);
+}
+
+/* Names above the workspace do not count. */
+static const char *below_workspace(const struct audit *audit, const char *path)
+{
+    const size_t length = strlen(audit->workspace);
+
+    return length > 1 && lies_within(path, audit->workspace) ? path + length : path;
+}
+
+/* The slash before the first component at which the pattern matches, or NULL. */
+static const char *find_match(const char *pattern, const char *path)
+{
+    for (const char *at = strchr(path, '/'); at != NULL; at = strchr(at + 1, '/')) {
+        if (fnmatch(pattern, at + 1, FNM_PATHNAME | FNM_LEADING_DIR | FNM_NOESCAPE) == 0)
+            return at;
+    }
+    return NULL;
+}
+
+bool in_dependency_tree(const struct audit *audit, const char *path)
+{
+    for (size_t i = 0; i < CAGE_COUNT(dependency_trees); i++) {
+        if (find_match(dependency_trees[i], below_workspace(audit, path)) != NULL)
+            return true;
+    }
+    return false;
+}
+
+const char *watched_detail(const struct audit *audit, const char *path, bool *needs_review)
+{
+    const char *below = below_workspace(audit, path);
+    const struct cage_value *extra;
+
+    for (size_t i = 0; (extra = audit->host->option(audit->self, "watch", i)) != NULL; i++) {
+        if (find_match(extra->text, below) != NULL) {
+            *needs_review = true;
+            return "the configuration asks to watch it";
+        }
+    }
+    for (const struct watched *row = files; row < files + CAGE_COUNT(files); row++) {
+        const char *match = find_match(row->pattern, below);
+
+        if (match == NULL)
+            continue;
+        *needs_review = (row->level == REVIEWED && !in_dependency_tree(audit, path)) ||
+                        (row->level == REVIEWED_AT_ROOT && match == below && below != path);
+        return row->detail;
+    }
+    return NULL;
+}

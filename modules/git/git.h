@@ -1,0 +1,110 @@
+/* What the parts of the git module share. */
+#pragma once
+
+#include "config.h"
+
+enum { POINTER_MAX_SIZE = 8192 };
+
+/* All three are NULL if there is no repository. */
+struct repository {
+    const char *work_tree; /* NULL if it is bare */
+    const char *git_dir;
+    const char *common_dir; /* holds the config, hooks and objects */
+};
+
+/* A path whose content git runs or obeys. */
+struct handoff {
+    const char *path;
+    const char *entry; /* its name in a waiver */
+    const char *reason;
+    uint32_t flags;
+};
+
+struct handoffs {
+    struct handoff *items;
+    size_t count;
+};
+
+/* An instance's state. */
+struct git {
+    const struct cage_host *host;
+    struct cage_instance *self;
+    const struct cage_context *context;
+    struct pool pool;
+    struct repository own;
+    const char *doubt;        /* why the workspace's .git file was not believed, or NULL */
+    struct settings user;     /* the system's and the user's, whatever their conditions */
+    struct settings local;    /* the repository's at the start, with what it includes */
+    struct settings accepted; /* the remotes' URLs that this run added */
+};
+
+/* One job's memory and findings. After a failure, .problem says what went wrong. */
+struct survey {
+    const struct git *git;
+    struct pool *pool;
+    struct handoffs handoffs;
+    unsigned files_read;
+    const char *problem;
+};
+
+/* repository.c */
+
+/* The path in a .git, commondir or gitdir file's text, or NULL. */
+const char *pointer_parse(struct pool *pool, const char *text, size_t length, const char *prefix);
+const char *pointer_read(struct pool *pool, const char *file, const char *prefix);
+/* Finds what git would use in that directory, without looking above it or believing it. */
+int repository_at(struct survey *survey, const char *directory, struct repository *found);
+/* NULL if the git directory names the work tree in turn, and so may be granted. Otherwise why. */
+const char *repository_doubt(struct pool *pool, const struct repository *repository,
+                             const struct settings *settings);
+
+/* survey.c */
+
+int survey_fail(struct survey *survey, const char *path, const char *why);
+void survey_note(struct survey *survey, struct handoff handoff);
+/* A path from a setting, with ~ expanded. NULL if it cannot be known. */
+const char *survey_expand(struct survey *survey, const char *base, const char *path);
+/* The file that the setting includes, or NULL. */
+const char *survey_included(struct survey *survey, const struct setting *setting);
+/* Appends a file's settings, and after each include those of its file. It may be absent. */
+int survey_config(struct survey *survey, const char *file, struct settings *into);
+/* Notes the files of a git directory that git obeys. */
+void survey_git_directory(struct survey *survey, const char *directory);
+/* Reads a repository's settings, and notes its includes and hook directories. */
+int survey_repository(struct survey *survey, const struct repository *repository,
+                      struct settings *into);
+/* The same for its submodules and its other work trees. */
+int survey_relatives(struct survey *survey, const struct repository *repository,
+                     const struct settings *settings);
+
+/* user.c */
+
+int user_read(struct survey *survey, struct settings *into);
+int user_contribute(struct survey *survey);
+
+/* wildcard.c */
+
+/* As git matches an includeIf pattern: only "**" crosses a slash. */
+bool wildcard_matches(const char *pattern, const char *text, bool any_case);
+
+/* remote.c */
+
+/* The path that a URL names on this machine, or NULL. */
+const char *remote_local_path(const char *url);
+/* The index-th place where git looks for the repository at that path, or NULL. */
+const char *remote_candidate(struct pool *pool, const char *path, size_t index);
+/* Whether the URL is safe for the user's next push. base: where a relative path starts, or NULL. */
+const char *remote_objection(struct survey *survey, const struct settings *settings,
+                             const char *url, const char *base);
+
+/* Vetting: each of these gives NULL to accept, or the objection. */
+
+struct cage_answer ask(const struct git *git, enum cage_op op, const char *path, mode_t type);
+/* Whether the cage can put there what it likes. */
+bool can_plant(const struct git *git, const char *path, mode_t type);
+/* NULL if the cage can plant none of the files that make git run programs there. */
+const char *plantable_in(struct survey *survey, const char *git_dir);
+const char *vet_pointer(struct survey *survey, const struct cage_proposal *proposal);
+const char *vet_work_tree(struct survey *survey, const char *git_dir, const char *value);
+const char *vet_config(struct survey *survey, struct git *git,
+                       const struct cage_proposal *proposal);

@@ -1,0 +1,216 @@
+/* Judges a remote's URL by what the user's next fetch or push would run. */
+#include "git.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+const char *remote_local_path(const char *url)
+{
+    if (starts_with(url, "file:///"))
+        return url + strlen("file://");
+    return url[strcspn(url, ":/")] == ':' ? NULL : url;
+}
+
+const char *remote_candidate(struct pool *pool, const char *path, size_t index)
+{
+    static const char *const suffixes[] = {"/.git", "", ".git/.git", ".git"};
+    size_t length = strlen(path);
+
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    if (index >= CAGE_COUNT(suffixes))
+        return NULL;
+    return pool_printf(pool, "%.*s%s", (int)length, path, suffixes[index]);
+}
+
+struct way {
+    struct survey *survey;
+    const char *loose;
+};
+
+static bool is_fixed(void *context, const char *path, mode_t type)
+{
+    struct way *way = context;
+    const struct git *git = way->survey->git;
+
+    (void)type;
+    if (!can_plant(git, path, S_IFLNK))
+        return true;
+    way->loose = pool_copy(way->survey->pool, path, strlen(path));
+    return false;
+}
+
+/* The canonical path, or NULL with the part that the cage could replace. */
+static const char *fixed_path(struct survey *survey, const char *path, const char **loose)
+{
+    struct way way = {survey, path};
+    const char *real = resolved(survey->pool, path, is_fixed, &way);
+
+    *loose = real == NULL ? way.loose : NULL;
+    return real;
+}
+
+static const char *plantable_through_config(struct survey *survey, const struct repository *found)
+{
+    struct survey inner = {.git = survey->git, .pool = survey->pool};
+    struct settings settings = {0};
+    const char *loose = NULL;
+
+    if (survey_repository(&inner, found, &settings) < 0)
+        return joined(survey->pool, found->common_dir, "config");
+    survey_note(&inner, (struct handoff){joined(survey->pool, found->common_dir, "hooks")});
+    for (size_t i = 0; i < inner.handoffs.count && loose == NULL; i++)
+        (void)fixed_path(survey, inner.handoffs.items[i].path, &loose);
+    return loose;
+}
+
+/* What the cage could write to have a push to this directory run its code, or NULL. */
+static const char *plantable_at(struct survey *survey, const char *candidate, bool *exists)
+{
+    const char *loose, *path = fixed_path(survey, candidate, &loose);
+    struct repository found;
+
+    if (path == NULL)
+        return loose;
+
+    const char *head = joined(survey->pool, path, "HEAD");
+    if ((type_at(head) != 0 || can_plant(survey->git, head, S_IFREG)) &&
+        (loose = plantable_in(survey, path)) != NULL)
+        return loose;
+    *exists |= type_at(path) != 0;
+    if (!S_ISDIR(type_at(path)))
+        return NULL;
+    if (repository_at(survey, path, &found) < 0)
+        return path;
+    if (found.git_dir == NULL)
+        return NULL;
+    if ((loose = plantable_in(survey, found.git_dir)) != NULL ||
+        (loose = plantable_in(survey, found.common_dir)) != NULL)
+        return loose;
+    return plantable_through_config(survey, &found);
+}
+
+static const char *path_objection(struct survey *survey, const char *path)
+{
+    const char *candidate;
+    bool exists = false;
+
+    for (size_t i = 0; (candidate = remote_candidate(survey->pool, path, i)) != NULL; i++) {
+        const char *loose = plantable_at(survey, candidate, &exists);
+
+        if (loose != NULL)
+            return pool_printf(survey->pool,
+                               "the cage can write %s, and a push would run that repository's "
+                               "hooks (--set git.repositories=PATH protects them)",
+                               loose);
+    }
+    return exists ? NULL : "there is no such repository on the host";
+}
+
+static bool is_this_machine(const char *host)
+{
+    static const char *const starts[] = {"localhost", "ip6-", "127.", "0", "::", "[::", "[0"};
+    char name[256] = "";
+
+    for (size_t i = 0; i < CAGE_COUNT(starts); i++) {
+        if (strncasecmp(host, starts[i], strlen(starts[i])) == 0)
+            return true;
+    }
+    return gethostname(name, sizeof name - 1) == 0 && name[0] != '\0' &&
+           strncasecmp(host, name, strlen(name)) == 0 && strchr(":.", host[strlen(name)]) != NULL;
+}
+
+/* ssh hands the user and host to ProxyCommand's shell, and takes a leading "-" for an option. */
+static const char *authority_objection(const char *authority, const char *host, bool is_ssh)
+{
+    const char *allowed = is_ssh ? LETTERS_AND_DIGITS ".-_@:[]" : LETTERS_AND_DIGITS ".-_@:[]%~+=";
+
+    if (authority[strspn(authority, allowed)] != '\0' || strchr("-:", host[0]) != NULL ||
+        authority[0] == '-' || strstr(authority, "[-") != NULL)
+        return "its host is not a plain name or address";
+    return NULL;
+}
+
+static const char *network_objection(struct survey *survey, const char *url)
+{
+    static const char *const schemes[] = {"https", "http", "git", "ssh", "git+ssh", "ssh+git"};
+    struct pool *pool = survey->pool;
+    const size_t head = strcspn(url, ":");
+    const bool has_scheme = starts_with(url + head, "://");
+    const char *scheme = has_scheme ? pool_copy(pool, url, head) : "ssh";
+
+    if (starts_with(url + head, "::") || !is_among(scheme, schemes, CAGE_COUNT(schemes)))
+        return "its transport would run a helper program";
+
+    const char *rest = has_scheme ? url + head + 3 : url;
+    const size_t length = has_scheme ? strcspn(rest, "/") : head;
+    const char *authority = pool_copy(pool, rest, length), *at = strrchr(authority, '@');
+    const char *host = at != NULL ? at + 1 : authority, *path = rest + length + !has_scheme;
+    const bool is_ssh = strstr(scheme, "ssh") != NULL;
+    const char *objection = authority_objection(authority, host, is_ssh);
+
+    if (objection != NULL || !is_ssh)
+        return objection;
+    if (path[0] == '-')
+        return "its path looks like an option";
+    if (!is_this_machine(host))
+        return NULL;
+
+    /* ssh to this machine is a local path by another road. */
+    path = survey_expand(survey, survey->git->context->home, path + starts_with(path, "/~"));
+    if (path == NULL || strchr(url, '%') != NULL)
+        return "its path on this machine is unclear";
+    return path_objection(survey, path);
+}
+
+static const char *url_objection(struct survey *survey, const char *url, const char *base)
+{
+    const char *path = remote_local_path(url);
+
+    for (const char *at = url; *at != '\0'; at++) {
+        if ((unsigned char)*at < ' ' || *at == 0x7f)
+            return "it holds a control character";
+    }
+    if (path == NULL)
+        return network_objection(survey, url);
+    if (strchr("-~", path[0]) != NULL || (path != url && strpbrk(path, "%[") != NULL))
+        return "it is not a plain path";
+    if (path[0] != '/' && base == NULL)
+        return "a relative path would mean different places; use an absolute one";
+    return path_objection(survey, path[0] == '/' ? path : joined(survey->pool, base, path));
+}
+
+static const char *rewritten_objection(struct survey *survey, const struct settings *settings,
+                                       const char *url, const char *base)
+{
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct setting *rule = &settings->items[i];
+
+        if ((!setting_is(rule, "url.*.insteadof") && !setting_is(rule, "url.*.pushinsteadof")) ||
+            rule->value == NULL || !starts_with(url, rule->value))
+            continue;
+
+        const char *result =
+            pool_printf(survey->pool, "%s%s", setting_subsection(survey->pool, rule),
+                        url + strlen(rule->value));
+        /* The user's prefix may hold a token, so the result is not shown. */
+        if (url_objection(survey, result, base) != NULL)
+            return "an insteadOf setting turns it into a URL that is not safe";
+    }
+    return NULL;
+}
+
+const char *remote_objection(struct survey *survey, const struct settings *settings,
+                             const char *url, const char *base)
+{
+    const struct settings *sources[] = {settings, &survey->git->local, &survey->git->user};
+    const char *objection = url_objection(survey, url, base);
+
+    for (size_t i = 0; i < CAGE_COUNT(sources) && objection == NULL; i++)
+        objection = rewritten_objection(survey, sources[i], url, base);
+    return objection;
+}

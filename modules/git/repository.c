@@ -1,0 +1,164 @@
+/* Finds a repository's directories, and judges whether a .git file tells the truth. */
+#include "git.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+
+const char *pointer_parse(struct pool *pool, const char *text, size_t length, const char *prefix)
+{
+    const size_t start = strlen(prefix);
+
+    while (length > 0 && (text[length - 1] == '\n' || text[length - 1] == '\r'))
+        length--;
+    if (length <= start || length > POINTER_MAX_SIZE || memcmp(text, prefix, start) != 0 ||
+        memchr(text, '\0', length) != NULL)
+        return NULL;
+    return pool_copy(pool, text + start, length - start);
+}
+
+const char *pointer_read(struct pool *pool, const char *file, const char *prefix)
+{
+    size_t length;
+    const char *text = read_regular(pool, file, POINTER_MAX_SIZE, &length);
+
+    if (text == NULL)
+        return NULL;
+    errno = EBADMSG;
+    return pointer_parse(pool, text, length, prefix);
+}
+
+/* Leaves *target alone if the file is absent. */
+static int follow(struct survey *survey, const char *file, const char *prefix, const char **target)
+{
+    struct pool *pool = survey->pool;
+    const char *path = pointer_read(pool, file, prefix);
+
+    if (path == NULL && is_absent())
+        return 0;
+    if (path == NULL)
+        return survey_fail(survey, file,
+                           errno == EBADMSG ? "it does not name a git directory" : read_failure());
+    *target = resolved(pool, joined(pool, parent_of(pool, file), path), NULL, NULL);
+    return *target == NULL ? survey_fail(survey, file, "its path cannot be resolved") : 0;
+}
+
+int repository_at(struct survey *survey, const char *directory, struct repository *found)
+{
+    struct pool *pool = survey->pool;
+    const char *dot_git = joined(pool, directory, ".git");
+    mode_t type = type_at(dot_git);
+
+    *found = (struct repository){.work_tree = directory, .git_dir = dot_git};
+    if (type == 0 && !is_absent())
+        return survey_fail(survey, dot_git, strerror(errno));
+    if (type == 0) {
+        *found = (struct repository){0};
+        if (!is_git_directory(pool, directory))
+            return 0;
+        found->git_dir = directory;
+    } else if (S_ISLNK(type)) {
+        found->git_dir = resolved(pool, dot_git, NULL, NULL);
+        if (found->git_dir == NULL)
+            return survey_fail(survey, dot_git, "its path cannot be resolved");
+        type = type_at(found->git_dir);
+    }
+    if (type != 0 && !S_ISDIR(type) && follow(survey, dot_git, "gitdir: ", &found->git_dir) < 0)
+        return -1;
+    found->common_dir = found->git_dir;
+    return follow(survey, joined(pool, found->git_dir, "commondir"), "", &found->common_dir);
+}
+
+static bool is_gits_own(const char *name)
+{
+    static const char *const names[] = {
+        ".DS_Store",    "branches",
+        "common",       "config",
+        "description",  "fsmonitor--daemon",
+        "gc",           "gitk",
+        "hooks",        "index",
+        "info",         "lfs",
+        "logs",         "modules",
+        "objects",      "packed-refs",
+        "rebase-apply", "rebase-merge",
+        "refs",         "reftable",
+        "remotes",      "rr-cache",
+        "sequencer",    "shallow",
+        "sharedindex",  "svn",
+        "worktrees",    "git-daemon-export-ok",
+        "lost-found",
+    };
+
+    for (size_t i = 0; i < CAGE_COUNT(names); i++) {
+        const size_t length = strlen(names[i]);
+
+        if (strncmp(name, names[i], length) == 0 && (name[length] == '\0' || name[length] == '.'))
+            return true;
+    }
+    return ends_with(name, "HEAD") || ends_with(name, "MSG") || starts_with(name, "MERGE_") ||
+           starts_with(name, "BISECT_") || strcmp(name, "AUTO_MERGE") == 0;
+}
+
+/*
+ * An earlier run may have dressed its own workspace up as a bare repository, so that a later
+ * run would be given all of it.
+ */
+static const char *foreign_content(struct pool *pool, const char *path)
+{
+    DIR *directory = opendir(path);
+    const struct dirent *entry;
+    const char *doubt = NULL;
+
+    if (directory == NULL)
+        return strerror(errno);
+    while ((entry = next_entry(directory)) != NULL && is_gits_own(entry->d_name))
+        continue;
+    if (entry != NULL)
+        doubt = pool_printf(pool, "it holds %s, which is not one of git's files", entry->d_name);
+    else if (errno != 0)
+        doubt = strerror(errno);
+    (void)closedir(directory);
+    return doubt;
+}
+
+/* The way back is compared as text: a symlink on it could have been planted. */
+static const char *doubt_way_back(struct pool *pool, const struct repository *repository,
+                                  const struct settings *settings)
+{
+    const char *git_dir = repository->git_dir, *back = NULL;
+
+    if (strcmp(git_dir, repository->common_dir) == 0) {
+        const struct setting *setting = settings_find(settings, "core.worktree");
+
+        if (setting != NULL && setting->value != NULL)
+            back = pool_printf(pool, "%s/.git", setting->value);
+    } else {
+        const char *file = joined(pool, git_dir, "gitdir");
+
+        if (strcmp(parent_of(pool, git_dir), joined(pool, repository->common_dir, "worktrees")) !=
+            0)
+            return "the work tree is not one of its own";
+        if (S_ISREG(type_at(file)))
+            back = pointer_read(pool, file, "");
+    }
+    if (back == NULL || strcmp(tidied(pool, joined(pool, git_dir, back)),
+                               joined(pool, repository->work_tree, ".git")) != 0)
+        return "it does not name this work tree in turn";
+    return NULL;
+}
+
+const char *repository_doubt(struct pool *pool, const struct repository *repository,
+                             const struct settings *settings)
+{
+    const char *common = repository->common_dir;
+
+    if (!is_git_directory(pool, common))
+        return "it is not a git directory";
+
+    const char *doubt = doubt_way_back(pool, repository, settings);
+    if (doubt != NULL || ends_with(common, "/.git"))
+        return doubt;
+    if (lies_within(repository->work_tree, common))
+        return "it holds the work tree, and may hold others";
+    return strstr(common, "/.git/") != NULL ? NULL : foreign_content(pool, common);
+}

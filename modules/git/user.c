@@ -1,0 +1,346 @@
+/* Carries the user's identity and harmless settings into the cage. */
+#include "git.h"
+
+#include <string.h>
+#include <strings.h>
+
+enum { SEED_MAX_SIZE = 1 << 20 };
+
+/* Nothing here holds a credential or needs a file, key or helper that the cage lacks. */
+static const char *const copied[] = {
+    "user.name",
+    "user.email",
+    "user.useconfigonly",
+    "author.name",
+    "author.email",
+    "committer.name",
+    "committer.email",
+    "advice.*",
+    "alias.*",
+    "am.threeway",
+    "apply.whitespace",
+    "blame.date",
+    "branch.autosetupmerge",
+    "branch.autosetuprebase",
+    "branch.sort",
+    "checkout.defaultremote",
+    "color.*",
+    "column.*",
+    "commit.cleanup",
+    "commit.verbose",
+    "core.abbrev",
+    "core.autocrlf",
+    "core.commentchar",
+    "core.editor",
+    "core.eol",
+    "core.quotepath",
+    "core.safecrlf",
+    "core.whitespace",
+    "diff.algorithm",
+    "diff.colormoved",
+    "diff.colormovedws",
+    "diff.context",
+    "diff.indentheuristic",
+    "diff.mnemonicprefix",
+    "diff.noprefix",
+    "diff.renamelimit",
+    "diff.renames",
+    "diff.submodule",
+    "fetch.fsckobjects",
+    "fetch.prune",
+    "fetch.prunetags",
+    "format.pretty",
+    "format.signoff",
+    "grep.*",
+    "help.autocorrect",
+    "i18n.*",
+    "init.defaultbranch",
+    "log.abbrevcommit",
+    "log.date",
+    "log.decorate",
+    "log.follow",
+    "merge.autostash",
+    "merge.conflictstyle",
+    "merge.ff",
+    "merge.log",
+    "pretty.*",
+    "pull.ff",
+    "pull.rebase",
+    "push.autosetupremote",
+    "push.default",
+    "push.followtags",
+    "rebase.*",
+    "rerere.*",
+    "safe.barerepository",
+    "safe.directory",
+    "stash.*",
+    "status.*",
+    "submodule.recurse",
+    "tag.sort",
+    "transfer.fsckobjects",
+};
+
+static const char *const secret_signs[] = {
+    "token", "passw", "secret", "credential", "authorization", "extraheader", "api_key", "apikey",
+};
+
+static const char *const passed[] = {
+    "GIT_AUTHOR_NAME",     "GIT_AUTHOR_EMAIL",   "GIT_AUTHOR_DATE", "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_DATE", "EMAIL",
+};
+
+static const struct side_file {
+    const char *setting;
+    const char *fallback;
+    const char *seed;
+} side_files[] = {
+    {"core.excludesfile", "ignore", "gitignore"},
+    {"core.attributesfile", "attributes", "gitattributes"},
+};
+
+/* Work in the background would be killed with the run, and leave its locks behind. */
+static const char preamble[] = "[gc]\n\tautoDetach = false\n[maintenance]\n\tautoDetach = false\n";
+
+static const char *variable(const struct git *git, const char *name)
+{
+    const char *value = git->host->caller_env(git->self, name);
+
+    return value != NULL && value[0] == '/' ? value : NULL;
+}
+
+static const char *in_config_home(struct survey *survey, const char *name)
+{
+    const char *base = variable(survey->git, "XDG_CONFIG_HOME");
+
+    if (base != NULL)
+        return pool_printf(survey->pool, "%s/git/%s", base, name);
+    return pool_printf(survey->pool, "%s/.config/git/%s", survey->git->context->home, name);
+}
+
+int user_read(struct survey *survey, struct settings *into)
+{
+    const char *system = variable(survey->git, "GIT_CONFIG_SYSTEM");
+    const char *global = variable(survey->git, "GIT_CONFIG_GLOBAL");
+
+    survey_note(survey, (struct handoff){system, "include", "it is git's system config"});
+    survey_note(survey, (struct handoff){global, "include", "it is git's global config"});
+    if (survey_config(survey, system != NULL ? system : "/etc/gitconfig", into) < 0)
+        return -1;
+    if (global != NULL)
+        return survey_config(survey, global, into);
+    if (survey_config(survey, in_config_home(survey, "config"), into) < 0)
+        return -1;
+    return survey_config(survey, joined(survey->pool, survey->git->context->home, ".gitconfig"),
+                         into);
+}
+
+static const char *as_tree(struct pool *pool, const char *pattern)
+{
+    return ends_with(pattern, "/") ? pool_printf(pool, "%s**", pattern) : pattern;
+}
+
+static bool in_git_dir(struct survey *survey, const char *pattern, const char *file, bool any_case)
+{
+    struct pool *pool = survey->pool;
+    const struct git *git = survey->git;
+    const char *git_dir = git->own.git_dir;
+
+    /* The command may be about to make the repository. */
+    if (git_dir == NULL)
+        git_dir = joined(pool, git->context->workspace, ".git");
+    if (starts_with(pattern, "./")) {
+        file = resolved(pool, file, NULL, NULL);
+        pattern = file == NULL ? NULL : joined(pool, parent_of(pool, file), pattern + 2);
+    } else if (pattern[0] == '~') {
+        pattern = survey_expand(survey, NULL, pattern);
+    } else if (pattern[0] != '/') {
+        pattern = pool_printf(pool, "**/%s", pattern);
+    }
+    if (pattern == NULL)
+        return false;
+    pattern = as_tree(pool, pattern);
+    if (wildcard_matches(pattern, git_dir, any_case))
+        return true;
+
+    /* git also tries the path by which the user came. */
+    const char *here = variable(git, "PWD");
+    const char *real = here == NULL ? NULL : resolved(pool, here, NULL, NULL);
+    return real != NULL && strcmp(joined(pool, real, ".git"), git_dir) == 0 &&
+           wildcard_matches(pattern, joined(pool, here, ".git"), any_case);
+}
+
+static bool on_branch(struct survey *survey, const char *pattern)
+{
+    const char *git_dir = survey->git->own.git_dir, *branch = NULL;
+
+    if (git_dir != NULL)
+        branch =
+            pointer_read(survey->pool, joined(survey->pool, git_dir, "HEAD"), "ref: refs/heads/");
+    return branch != NULL && wildcard_matches(as_tree(survey->pool, pattern), branch, false);
+}
+
+static bool has_remote(const struct settings *settings, const char *pattern)
+{
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct setting *setting = &settings->items[i];
+
+        if (setting_is(setting, "remote.*.url") && setting->value != NULL &&
+            wildcard_matches(pattern, setting->value, false))
+            return true;
+    }
+    return false;
+}
+
+static bool condition_holds(struct survey *survey, const struct setting *include)
+{
+    static const char by_remote[] = "hasconfig:remote.*.url:";
+    const char *condition = setting_subsection(survey->pool, include);
+    const char *pattern = condition + strcspn(condition, ":") + 1;
+
+    if (starts_with(condition, "gitdir:") || starts_with(condition, "gitdir/i:"))
+        return in_git_dir(survey, pattern, include->file, starts_with(condition, "gitdir/"));
+    if (starts_with(condition, "onbranch:"))
+        return on_branch(survey, pattern);
+    if (starts_with(condition, by_remote))
+        return has_remote(&survey->git->local, condition + strlen(by_remote));
+    return setting_is(include, "include.path");
+}
+
+/* Leaves out what an include brought in whose condition is not met. */
+static struct settings in_force(struct survey *survey)
+{
+    const struct settings *all = &survey->git->user;
+    struct settings result = {0};
+
+    for (size_t i = 0; i < all->count; i++) {
+        const struct setting *setting = &all->items[i];
+
+        if (survey_included(survey, setting) == NULL)
+            POOL_APPEND(survey->pool, &result, *setting);
+        else if (!condition_holds(survey, setting))
+            while (i + 1 < all->count && all->items[i + 1].depth > setting->depth)
+                i++;
+    }
+    return result;
+}
+
+/* Commands are free text, which is where people paste a token. */
+static bool may_hold_secret(const struct setting *setting)
+{
+    const char *value = setting->value;
+
+    if (value == NULL || !(setting_is(setting, "alias.*") || setting_is(setting, "core.editor")))
+        return false;
+    for (size_t i = 0; i < CAGE_COUNT(secret_signs); i++) {
+        if (strcasestr(value, secret_signs[i]) != NULL)
+            return true;
+    }
+    return value[0] == '!' || strstr(value, "://") != NULL;
+}
+
+static bool is_copied(const struct git *git, const struct setting *setting)
+{
+    const struct cage_value *extra;
+
+    for (size_t i = 0; (extra = git->host->option(git->self, "copy", i)) != NULL; i++) {
+        if (strcasecmp(extra->text, setting->name) == 0 || setting_is(setting, extra->text))
+            return true;
+    }
+    for (size_t i = 0; i < CAGE_COUNT(copied); i++) {
+        if (setting_is(setting, copied[i]))
+            return !may_hold_secret(setting);
+    }
+    if (setting->value == NULL)
+        return false;
+    if (setting_is(setting, "core.hookspath"))
+        return strchr("/~", setting->value[0]) == NULL;
+    /* Without its filter, git would commit the large files themselves. */
+    return setting_is(setting, "filter.lfs.*") &&
+           (starts_with(setting->value, "git-lfs ") || setting_truth(setting) >= 0);
+}
+
+static const char *seed_text(struct survey *survey, const struct settings *settings)
+{
+    struct {
+        const char **items;
+        size_t count;
+    } parts = {0};
+    size_t length = sizeof preamble;
+
+    for (size_t i = 0; i < settings->count; i++) {
+        if (!is_copied(survey->git, &settings->items[i]))
+            continue;
+        const char *part = setting_format(survey->pool, &settings->items[i]);
+        POOL_APPEND(survey->pool, &parts, part);
+        length += strlen(part);
+    }
+
+    char *text = pool_alloc(survey->pool, length);
+    if (text == NULL)
+        return "";
+    char *end = stpcpy(text, preamble);
+    for (size_t i = 0; i < parts.count; i++)
+        end = stpcpy(end, parts.items[i]);
+    return text;
+}
+
+static int set_variable(const struct git *git, const char *name, const char *value)
+{
+    return git->host->add_rule(git->self,
+                               CAGE_RULE(.kind = CAGE_ENV_SET, .flags = CAGE_EXPAND, .target = name,
+                                         .value = value, .reason = "the user's git settings"));
+}
+
+static int add_seed(struct survey *survey, const char *name, const char *text, const char *named_by)
+{
+    const struct git *git = survey->git;
+
+    if (git->host->add_rule(git->self,
+                            CAGE_RULE(.kind = CAGE_SEED_FILE, .entry = name, .value = text,
+                                      .reason = "the user's git settings")) < 0)
+        return -1;
+    return set_variable(git, named_by, pool_printf(survey->pool, "${%s}", name));
+}
+
+/* A seed's place is known only to the environment, so these settings travel there. */
+static int add_side_files(struct survey *survey, const struct settings *settings)
+{
+    struct pool *pool = survey->pool;
+    const struct git *git = survey->git;
+    unsigned count = 0;
+
+    for (const struct side_file *row = side_files; row < side_files + CAGE_COUNT(side_files);
+         row++) {
+        const struct setting *named = settings_find(settings, row->setting);
+        const char *path = named != NULL ? survey_expand(survey, NULL, named->value)
+                                         : in_config_home(survey, row->fallback);
+        const char *text = path == NULL ? NULL : read_regular(pool, path, SEED_MAX_SIZE, NULL);
+
+        /* Otherwise a cage could turn it into a link to a secret, for the next one to read. */
+        if (named != NULL || text != NULL)
+            survey_note(survey,
+                        (struct handoff){path, row->fallback, "it is copied into each cage"});
+        if (text == NULL || settings_find(&git->local, row->setting) != NULL)
+            continue;
+        if (set_variable(git, pool_printf(pool, "GIT_CONFIG_KEY_%u", count), row->setting) < 0 ||
+            add_seed(survey, row->seed, text, pool_printf(pool, "GIT_CONFIG_VALUE_%u", count)) < 0)
+            return -1;
+        count++;
+    }
+    return count == 0 ? 0 : set_variable(git, "GIT_CONFIG_COUNT", pool_printf(pool, "%u", count));
+}
+
+int user_contribute(struct survey *survey)
+{
+    const struct git *git = survey->git;
+    const struct settings settings = in_force(survey);
+
+    for (size_t i = 0; i < CAGE_COUNT(passed); i++) {
+        if (git->host->add_rule(git->self, CAGE_RULE(.kind = CAGE_ENV_PASS, .target = passed[i],
+                                                     .reason = "the user's git identity")) < 0)
+            return -1;
+    }
+    if (add_seed(survey, "gitconfig", seed_text(survey, &settings), "GIT_CONFIG_GLOBAL") < 0)
+        return -1;
+    return add_side_files(survey, &settings);
+}
