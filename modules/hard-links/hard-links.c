@@ -120,7 +120,9 @@ static int scan_rule(struct scan *scan, const struct cage_rule *rule, const dev_
     const bool hidden = rule->kind == CAGE_HIDE;
     const size_t before = scan->count;
 
-    if ((!hidden && rule->kind != CAGE_PROTECT) || (rule->flags & CAGE_BULKY) != 0)
+    /* The number is the path's mode, and most listed paths are absent. */
+    if ((!hidden && rule->kind != CAGE_PROTECT) || (rule->flags & CAGE_BULKY) != 0 ||
+        rule->number == 0)
         return 0;
 
     const int result = scan_path(scan, rule->target, hidden, devices, count);

@@ -1,4 +1,4 @@
-/* Keeps the command from reading other processes, steering them or asking them to act. */
+/* Keeps the command from reading other processes or steering them. */
 #include <cagestack/module.h>
 
 static const struct cage_entry calls[] = {
@@ -11,16 +11,10 @@ static const struct cage_entry calls[] = {
 };
 
 static const struct cage_entry services[] = {
-    {.target = "com.apple.coreservices.launchservicesd", "it starts applications", CAGE_MACOS_ONLY},
-    {.target = "com.apple.lsd.*", "it chooses which application opens what", CAGE_MACOS_ONLY},
-    {.target = "com.apple.coreservices.appleevents", "it scripts applications", CAGE_MACOS_ONLY},
-    {.target = "com.apple.pasteboard.1", "it holds the clipboard", CAGE_MACOS_ONLY},
     {.target = "com.apple.sysmond", "it lists other processes", CAGE_MACOS_ONLY},
 };
 
 static const struct cage_entry operations[] = {
-    {.target = "lsopen", "it starts applications", CAGE_MACOS_ONLY},
-    {.target = "appleevent-send", "it scripts applications", CAGE_MACOS_ONLY},
     {.target = "mach-priv-task-port", "it takes control of another process", CAGE_MACOS_ONLY},
 };
 
@@ -45,7 +39,7 @@ static int add_macos(const struct cage_host *host, struct cage_instance *self)
         return -1;
     return cage_add_option(host, self, "services",
                            CAGE_RULE(.kind = CAGE_DENY_SERVICE, .flags = CAGE_MACOS_ONLY,
-                                     .reason = "listed as acting for the caller"));
+                                     .reason = "listed as reaching other processes"));
 }
 
 /* Both platforms' entries are always added, so that one waiver is valid on either. */
