@@ -1,0 +1,104 @@
+"""R-08: a hard link made before the run. The scan is the same under every variant."""
+
+import json
+import os
+
+import pytest
+
+from harness.variants import TIERS
+from harness.world import SECRET
+
+on_each_tier = pytest.mark.variants(*TIERS)
+on_one_tier = pytest.mark.variants(TIERS[0])
+
+
+def link(world, existing, new):
+    world.path(new).parent.mkdir(parents=True, exist_ok=True)
+    os.link(world.path(existing), world.path(new))
+
+
+def mode(name):
+    return ["--set", f"hard-links.mode={name}"]
+
+
+@on_each_tier
+@pytest.mark.parametrize("secret", ["~/.netrc", "~/.ssh/id_ed25519"])
+def test_a_second_name_for_a_secret_refuses_the_run(cage, world, secret):
+    link(world, secret, "innocent")
+    assert cage.run("cat", "innocent", flags=mode("off")).ok().stdout == SECRET
+    assert str(world.path(secret)) in cage.refuses("hard link").stderr
+
+
+@on_each_tier
+@pytest.mark.parametrize("protected", [".git/config", ".git/hooks/pre-commit"])
+def test_a_second_name_for_a_protected_file_refuses_the_run(cage, world, protected):
+    world.write(protected, "# mine\n")
+    link(world, protected, "innocent")
+    assert str(world.path(protected)) in cage.refuses("hard link").stderr
+    cage.sh("echo '# theirs' >innocent", flags=mode("off")).ok()
+    assert world.path(protected).read_text() == "# theirs\n"
+
+
+@on_one_tier
+def test_names_inside_the_set_are_fine(cage, world):
+    link(world, "~/.netrc", "~/.ssh/copy")
+    world.write(".git/hooks/pre-commit")
+    link(world, ".git/hooks/pre-commit", ".git/hooks/pre-push")
+    cage.run("true").ok()
+
+
+@on_one_tier
+def test_a_protected_name_is_outside_the_hidden_set(cage, world):
+    link(world, "~/.netrc", ".git/hooks/readable")
+    cage.refuses(".netrc is hidden")
+
+
+@on_one_tier
+def test_a_name_that_two_rules_cover_counts_once(cage, world):
+    link(world, "~/.ssh/id_ed25519", "innocent")
+    cage.refuses("hard link", flags=["--hide", world.path("~/.ssh/id_ed25519")])
+
+
+@on_one_tier
+def test_only_protected_files_can_be_exempted(cage, world):
+    exempt = ["--set", "hard-links.exempt=hooks", "--set", "hard-links.exempt=.ssh"]
+    world.write(".git/hooks/pre-commit")
+    link(world, ".git/hooks/pre-commit", "~/shared-hook")
+    cage.refuses("hard link")
+    cage.run("true", flags=exempt).ok()
+    link(world, "~/.ssh/id_ed25519", "innocent")
+    cage.refuses("id_ed25519 is hidden", flags=exempt)
+    cage.refuses("a directory's name", flags=["--set", "hard-links.exempt=a/b"])
+
+
+@on_one_tier
+def test_report_mode_runs_and_says_what_it_found(cage, world):
+    report = world.outside / "report.json"
+    link(world, "~/.netrc", "innocent")
+    assert ".netrc" in cage.run("true", flags=[*mode("report"), "--report", report]).ok().stderr
+    findings = json.loads(report.read_text())["findings"]
+    assert [item["path"] for item in findings if item["kind"] == "hard-link"] == [str(world.path("~/.netrc"))]
+
+
+@on_one_tier
+def test_browser_stores_are_not_scanned(cage, world):
+    world.write("~/.mozilla/firefox/cache")
+    link(world, "~/.mozilla/firefox/cache", "~/backup")
+    cage.run("true").ok()
+
+
+@on_one_tier
+def test_a_large_protected_directory_is_left_to_the_guard(cage, world):
+    report = world.outside / "report.json"
+    first = world.write("large/first")
+    for number in range(4100):
+        os.link(first, first.with_name(str(number)))
+    cage.run("true", flags=["--protect", "large", "--report", report]).ok()
+    assert "hard-links-unchecked" in [item["kind"] for item in json.loads(report.read_text())["findings"]]
+
+
+def test_no_new_link_can_be_made(cage, world):
+    readable = world.write("~/data/file")
+    script = f"ln ~/.netrc a; ln {readable} b; ln .git/config c; echo >plain && ln plain control"
+    cage.sh(script, flags=["--read", readable.parent]).ok()
+    assert [name for name in ("a", "b", "c", "control") if world.path(name).exists()] == ["control"]

@@ -1,0 +1,97 @@
+"""R-28: I/O that filters do not see, and the rest of the kernel's rare surface.
+
+The sockets here are only made; none is connected or written.
+"""
+
+import platform
+import signal
+
+import pytest
+
+from harness.syscalls import outcomes, program, reported_calls
+
+pytestmark = pytest.mark.linux
+on_each_tier = pytest.mark.variants("t1", "t2")
+
+RING = 'note("ring", call, "io_uring_setup", 1, ctypes.create_string_buffer(120))'
+SOCKETS = """
+import _socket as socket
+for name, *kind in (("vsock", 40, 1, 0), ("alg", 38, 5, 0), ("packet", 17, 2, 0), ("uevent", 16, 2, 15),
+                    ("diag", 16, 2, 4), ("route", 16, 2, 0)):
+    note(name, socket.socket, *kind)
+note("pair", socket.socketpair)
+"""
+
+
+def test_io_uring_is_absent(cage, world):
+    if outcomes(world, RING) != {"ring": "ok"}:
+        pytest.skip("this system has io_uring turned off")
+    assert outcomes(cage, RING) == {"ring": "ENOSYS"}
+
+
+@on_each_tier
+def test_one_waiver_brings_io_uring_back(cage, world):
+    assert outcomes(cage, RING, flags=["--waive", "kernel-surface:io_uring"]) == outcomes(world, RING)
+
+
+def test_rare_socket_families_are_refused(cage, world):
+    control = outcomes(world, SOCKETS)
+    assert control["uevent"] == control["route"] == "ok"
+    allowed = {"pair": "ok", "route": "ok"} if cage.tier == "t1" else {"pair": "ok"}
+    assert outcomes(cage, SOCKETS) == dict.fromkeys(control, "EAFNOSUPPORT") | allowed
+
+
+@on_each_tier
+def test_the_hosts_routes_are_not_shown(cage):
+    assert outcomes(cage, SOCKETS, flags=["--net", "host"])["route"] == "EAFNOSUPPORT"
+
+
+@on_each_tier
+def test_each_refusal_is_reported_exactly(cage, world):
+    """With null arguments a call does nothing, so the report shows who refused it."""
+    absent = "io_uring_setup io_uring_enter io_uring_register add_key request_key keyctl name_to_handle_at open_by_handle_at"
+    refused = "bpf perf_event_open userfaultfd init_module finit_module delete_module kcmp process_madvise"
+    expected = dict.fromkeys(absent.split(), "ENOSYS") | dict.fromkeys(refused.split(), "EPERM")
+    report = world.outside / "report.json"
+    twice = "for name in sys.argv[1:] * 2: note(name, call, name)"
+    assert outcomes(cage, twice, *expected, flags=["--report", report]) == expected
+    counts = reported_calls(report)
+    assert {name: counts.get(name) for name in expected} == dict.fromkeys(expected, 2)
+
+
+@on_each_tier
+def test_a_refusal_names_its_waiver_and_a_probe_is_quiet(cage):
+    stderr = cage.run(*program('outcome(call, "bpf"); outcome(call, "io_uring_setup")')).ok().stderr
+    assert "--waive kernel-surface:bpf" in stderr and "io_uring" not in stderr
+
+
+@on_each_tier
+def test_a_call_newer_than_the_filter_never_reaches_the_kernel(cage, world):
+    report = world.outside / "report.json"
+    future = 'note("future", call, 1000)'
+    for waiver, count in (([], 1), (["--waive", "kernel-surface:unknown-syscalls"], None)):
+        assert outcomes(cage, future, flags=[*waiver, "--report", report]) == {"future": "ENOSYS"}
+        assert reported_calls(report).get("an unknown system call") == count
+
+
+@on_each_tier
+def test_more_calls_can_be_listed(cage):
+    assert cage.run("uname").ok().stdout == "Linux\n"
+    cage.denies("uname", flags=["--set", "kernel-surface.syscalls=uname"])
+    cage.refuses('did you mean "uname"', flags=["--set", "kernel-surface.syscalls=unamme"])
+
+
+@on_each_tier
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+@pytest.mark.parametrize("getpid", ["b814000000cd80c3", "b8270000400f05c3"], ids=["i386", "x32"])
+def test_a_foreign_abi_is_killed(cage, world, getpid):
+    attempt = program(f"""
+import mmap, resource
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)
+page.write(bytes.fromhex("{getpid}"))
+ctypes.CFUNCTYPE(ctypes.c_int)(ctypes.addressof(ctypes.c_char.from_buffer(page)))()
+""")
+    if world.run(*attempt).returncode != 0:
+        pytest.skip("this system does not run that ABI")
+    assert cage.run(*attempt).returncode == 128 + signal.SIGSYS
