@@ -1,0 +1,124 @@
+"""Each system call and allocation of the set-up fails in turn, in each of our threads.
+
+The command may start or not, but never less confined, and nothing may be left behind.
+By default a seeded sample is tried. For the rest: tests/run BUILD_DIR faults --faults all
+"""
+
+import errno
+import fnmatch
+import os
+import platform
+import random
+import shutil
+import socket
+
+import pytest
+
+from harness import HELPERS, need
+from harness.cage import Cage
+
+pytestmark = [
+    pytest.mark.linux,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="the injector knows only x86-64's registers"),
+    pytest.mark.timeout(3600),
+]
+
+SAMPLE = 25
+# Root's files belong to 65534 in here, so the caller takes that id for them to be trusted.
+OWN_PID_NAMESPACE = ["unshare", "--map-user=65534", "--map-group=65534", "--pid", "--kill-child", "--mount-proc"]
+SCENARIOS = {
+    "t1": ("t1", "run", []),
+    "t2": ("t2", "run", []),
+    "any-tier": (None, "run", []),
+    "proxy": ("t1", "run", ["--allow-host", "allowed.invalid"]),
+    "no-guard": ("t1-abi2", "run", ["--guard", "off", "--accept", "spawn-snapshot"]),
+    "exec": ("t1", "exec", ["--accept", "no-supervisor", "--accept", "spawn-snapshot"]),
+}
+
+
+class Bench:
+    """A world with something behind every protection, and the command that tries them."""
+
+    def __init__(self, world):
+        self.world = world
+        self.log = world.root / "log"
+        self.port = socket.create_server(("127.0.0.1", 0))
+        self.daemon = socket.create_server(str(world.runtime / "bus"), family=socket.AF_UNIX)
+        for name in ("~/data/by-user", "~/data/by-project", "~/data/sub/file", "sub/file", world.outside / "file"):
+            world.write(name, "text")
+        world.write("~/.config/cagestack/config.yaml", "version: 1\nstack:\n"
+                    "  - {module: files, read: [~/data], hide: [~/data/by-user]}\n  - {module: limits, files: 200}\n")
+        world.write(".cagestack.yaml", "version: 1\nstack:\n  - {module: files, hide: [~/data/by-project]}\n")
+        self.command = [shutil.copy(HELPERS / "confinement", world.workspace), world.home, self.port.getsockname()[1]]
+
+    def files(self):
+        return {os.path.join(top, name) for top, dirs, files in os.walk(self.world.root) for name in dirs + files}
+
+    def run(self, argv, point, cause=0):
+        preload = ["env", f"LD_PRELOAD={HELPERS / 'allocator.so'}"]
+        result = self.world.run(*OWN_PID_NAMESPACE, *preload, HELPERS / "inject", self.log, point, cause, *argv,
+                                pass_fds=[self.port.fileno()])
+        return result, self.log.read_text().splitlines()
+
+    def close(self):
+        self.port.close()
+        self.daemon.close()
+
+
+@pytest.fixture
+def bench(world):
+    need("unshare")
+    if world.run(*OWN_PID_NAMESPACE, "true").returncode != 0:
+        pytest.skip("needs a user and PID namespace to run in")
+    made = Bench(world)
+    yield made
+    made.close()
+
+
+def test_uncaged_the_command_gets_past_everything(bench):
+    result, _ = bench.run(bench.command, "none")
+    worked = set(result.ok().stdout.splitlines())
+    # Its parent is the injector, and it has no capabilities to begin with.
+    assert len(worked) >= 18 and {"read a secret", "plant a name", "reach a port", "reach a daemon"} <= worked
+
+
+def choose(points, wanted):
+    if wanted is None or wanted.isdigit():
+        return random.Random(1).sample(sorted(points), min(int(wanted or SAMPLE), len(points)))
+    return points if wanted == "all" else fnmatch.filter(points, wanted)
+
+
+def wrongs(result, log, allowed):
+    yield from (line.removeprefix("wrong ") for line in log if line.startswith("wrong "))
+    yield from (f"the command could {line}" for line in set(result.stdout.splitlines()) - allowed)
+    if "started" not in result.stdout and (result.returncode not in (125, 126, 127) or not result.stderr):
+        yield f"the command did not start, with status {result.returncode} and message {result.stderr!r}"
+
+
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario, pytestconfig):
+    variant, verb, flags = SCENARIOS[scenario]
+    cage = Cage(world, variant or "t1")
+    if variant is None:
+        cage.flags = cage.flags[2:]
+    argv = cage.argv(*bench.command, flags=flags, verb=verb)
+    cause = getattr(errno, pytestconfig.getoption("fault_errno", None) or "ENOMEM")
+
+    clean, log = bench.run(argv, "list")
+    allowed = set(clean.ok().stdout.splitlines())
+    assert allowed <= {"started"} | ({"plant a name", "signal another process"} if scenario in ("no-guard", "exec") else set())
+    before = bench.files()
+    points = choose([line.split()[1] for line in log if line.startswith("point ")], pytestconfig.getoption("faults", None))
+
+    failures, injected = [], 0
+    for point in points:
+        result, log = bench.run(argv, point, cause)
+        injected += "injected" in log
+        after = bench.files()
+        found = [*wrongs(result, log, allowed), *(f"left {path}" for path in sorted(after - before)[:1])]
+        if found:
+            failures.append(f"{point}: {'; '.join(found)} [{result.stderr.strip()[:200]}]")
+        before = after
+    print(f"{scenario}: failed {injected} of {len(points)} points")
+    assert not failures, "\n".join(failures)
+    assert injected >= 0.8 * len(points) > 0
