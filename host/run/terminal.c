@@ -135,8 +135,10 @@ static int look_at_command(struct terminal *terminal, int64_t now)
                                   : terminal->look_interval;
     terminal->next_look = now + terminal->look_interval;
     if (!terminal_in_foreground(terminal)) {
-        if (asks)
+        if (asks) {
+            terminal_pause(terminal, false);
             signals_stop(SIGTTIN, true);
+        }
         return 0;
     }
     terminal->wanted |= line_is_overdue(terminal, now);

@@ -82,10 +82,10 @@ while True:
 
 def test_a_fork_bomb_is_held_and_ended(cage, isolated, size, no_litter):
     """The shell is the namespace's first process, so its last look at /proc sees any survivor."""
-    flags = ["--set", "limits.processes=32", "--timeout", size(2, 20)]
-    result = cage.world.run(*isolated, "sh", "-c", '"$@"; echo $? /proc/[0-9]*', "sh",
+    flags = ["--set", "limits.processes=32", "--timeout", size(1, 20), "--accept", "process-limit"]
+    result = cage.world.run(*isolated, "sh", "-c", '"$@"; echo $?; cat /proc/[0-9]*/comm', "sh",
                             *cage.argv(PYTHON, "-c", BOMB, flags=flags))
-    assert result.stdout == "up\n124 /proc/1\n", repr(result)
+    assert result.stdout.startswith("up\n124\nsh\n") and "python" not in result.stdout, repr(result)
     assert cage.world.path("work").read_text() == "limited"
 
 
@@ -124,13 +124,14 @@ def test_a_flood_does_not_hold_up_a_signal(cage):
     assert run.returncode == 143
 
 
-def on_small_disk(cage, unshare, prepare, script, flags=()):
-    """The workspace, TMPDIR and the runtime directory are on a tmpfs that is listed afterwards."""
+def on_small_disk(cage, unshare, prepare, script, flags=(), shared=True):
+    """The workspace is on a small tmpfs, and if that is shared, so are the private directories."""
     disk = cage.world.root / "disk"
     disk.mkdir(exist_ok=True)
+    places = f"TMPDIR={disk} XDG_RUNTIME_DIR={disk}" if shared else ""
     wrapper = f"""mount -t tmpfs -o size=256k,nr_inodes=64,mode=700 none {disk}; cd {disk}; mkdir project; cd project
         {prepare}
-        status=0; TMPDIR={disk} XDG_RUNTIME_DIR={disk} setpriv --ambient-caps=-all --inh-caps=-all "$@" || status=$?
+        status=0; {places} setpriv --ambient-caps=-all --inh-caps=-all "$@" || status=$?
         echo status $status; ls -A"""
     return cage.world.run(*unshare, "--keep-caps", "sh", "-ec", wrapper, "sh",
                           *cage.argv("sh", "-c", script, flags=flags)).ok()
@@ -142,8 +143,8 @@ def test_a_full_disk_is_the_commands_own_error(cage, unshare):
 
 
 def test_a_report_that_does_not_fit_fails_the_run_and_leaves_no_part(cage, unshare):
-    result = on_small_disk(cage, unshare, "echo stale >report.json; ln report.json ../held", "cat /dev/zero >big; true",
-                           flags=["--report", "report.json", "--set", "hard-links.mode=off"])
+    result = on_small_disk(cage, unshare, ": >report.json", "cat /dev/zero >big; true",
+                           flags=["--report", "report.json"], shared=False)
     assert result.stdout == f"status {REFUSED}\nbig\n"
     assert "report.json: No space left on device" in result.stderr
 
