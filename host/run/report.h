@@ -7,7 +7,7 @@ enum { REPORT_VERSION = 1 };
 
 struct outcome {
     int status;   /* cagestack's own */
-    bool started; /* the cage was set going; the command may still have failed to execute */
+    bool started; /* the command may have run, so there is something to audit */
     bool ended;   /* wait_status is known */
     int wait_status;
     bool timed_out;

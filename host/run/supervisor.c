@@ -109,8 +109,10 @@ static int receive_event(struct supervisor *supervisor, struct error *error)
         return fail(error, "the cage's first process died, so the run was ended");
     switch (event.type) {
     case EVENT_FAILED:
-        if (event.number == EXIT_NOT_EXECUTABLE || event.number == EXIT_NOT_FOUND)
+        if (event.number == EXIT_NOT_EXECUTABLE || event.number == EXIT_NOT_FOUND) {
             supervisor->failure_status = (int)event.number;
+            supervisor->outcome.started = false;
+        }
         error_add_lines(error, *event.text != '\0' ? event.text : "the cage failed");
         return -1;
     case EVENT_EXITED:
