@@ -17,7 +17,7 @@ enum {
     NO_VETTING,
     LINKED_WRITES,
     PUBLISH_ANY_ADDRESS,
-    USER_PROCESS_LIMIT,
+    PROCESS_LIMIT,
 };
 
 const struct approximation seatbelt_approximations[] = {
@@ -40,8 +40,9 @@ const struct approximation seatbelt_approximations[] = {
     [PUBLISH_ANY_ADDRESS] = {"publish-any-address",
                              "the command can listen on a published port at every address of the "
                              "machine, and not only on loopback"},
-    [USER_PROCESS_LIMIT] = {"user-process-limit",
-                            "the limit on processes counts all of yours, and not only the run's"},
+    [PROCESS_LIMIT] = {"process-limit",
+                       "the limit on processes counts all of yours, and not only the run's"},
+    {NO_SUPERVISOR, "with `exec`, processes can outlive the command"},
     {NULL},
 };
 
@@ -66,8 +67,8 @@ static int add_shortfalls(struct policy *policy, struct error *error)
         [LINKED_WRITES] = {writes && policy_restriction(policy, CAGE_NO_LINKED_WRITES) != NULL},
         [PUBLISH_ANY_ADDRESS] = {has_kind(policy, CAGE_ALLOW_LISTEN) &&
                                  policy->network != CAGE_NET_HOST},
-        [USER_PROCESS_LIMIT] = {policy_limit(policy, CAGE_LIMIT_PROCESSES) != CAGE_UNLIMITED,
-                                "--set limits.processes=unlimited"},
+        [PROCESS_LIMIT] = {policy_limit(policy, CAGE_LIMIT_PROCESSES) != CAGE_UNLIMITED,
+                           "--set limits.processes=unlimited"},
     };
 
     for (size_t i = 0; i < COUNT_OF(found); i++) {

@@ -3,6 +3,8 @@
 
 #include "policy/applier.h"
 
+#define NO_SUPERVISOR "no-supervisor"
+
 /* Ends with {NULL}. */
 extern const struct approximation seatbelt_approximations[];
 
