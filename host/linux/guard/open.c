@@ -87,9 +87,9 @@ static int create_exclusively(const struct call *call, struct place *place)
 
     if (result < 0)
         return result;
-    if (is_dots(place->name))
-        return or_errno(faccessat(place->directory, ".", F_OK, 0)) < 0 ? -errno : -EEXIST;
-    return place->slash ? -EISDIR : create(call, place);
+    if (is_dots(place->name) || place->slash)
+        return unless_unsearchable(place, is_dots(place->name) ? -EEXIST : -EISDIR);
+    return create(call, place);
 }
 
 static int create_nameless(const struct call *call, struct place *place, unsigned how)

@@ -140,3 +140,8 @@ const char *name_with_slash(struct place *place, bool slash)
         memcpy(place->name + strlen(place->name), "/", 2);
     return place->name;
 }
+
+int unless_unsearchable(const struct place *place, int fault)
+{
+    return faccessat(place->directory, ".", F_OK, 0) < 0 ? -errno : fault;
+}

@@ -35,6 +35,8 @@ MUST_CHECK int place_describe_name(const struct guard *guard, struct place *plac
 MUST_CHECK bool place_append(struct place *place, const char *name, size_t size);
 /* For the last use of .name: with a final slash, the kernel insists on a directory. */
 const char *name_with_slash(struct place *place, bool slash);
+/* The kernel searches the directory before it finds any other fault. */
+int unless_unsearchable(const struct place *place, int fault);
 /* Returns the length. */
 MUST_CHECK int path_of(const struct guard *guard, int fd, char path[PATH_MAX]);
 

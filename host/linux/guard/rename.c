@@ -145,12 +145,14 @@ int handle_rename(const struct call *call)
 
     int result = find_name(call, &call->request.at, 0, &from);
 
-    if (result < 0 || (result = find_name(call, &call->request.to, 0, &to)) < 0)
+    if (result < 0)
         return result;
+    if ((result = find_name(call, &call->request.to, 0, &to)) < 0)
+        return unless_unsearchable(&from, result);
     if (is_dots(from.name) || is_dots(to.name))
         return or_errno(renameat2(from.directory, from.name, to.directory, to.name, flags));
     if ((result = look_at_both(&from, &to, flags)) < 0)
-        return result;
+        return unless_unsearchable(&from, unless_unsearchable(&to, result));
     return flags == RENAME_EXCHANGE ? exchange(call, &from, &to)
                                     : move_one(call, &from, &to, flags);
 }

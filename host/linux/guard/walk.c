@@ -210,7 +210,7 @@ static int follow(struct walk *walk, char text[PATH_MAX])
 
     for (;;) {
         if (place->slash && (walk->how & FIND_TO_CREATE) != 0 && !is_dots(place->name))
-            return -EISDIR;
+            return unless_unsearchable(place, -EISDIR);
 
         int result = place_look(place);
 
