@@ -25,41 +25,44 @@
 /* The padding keeps ".." inside the episode's directory. */
 enum { CALLS = 250, PADDING = 24, FIRST_FD = 20, FDS = 5, NR_FCHMODAT2 = 452, SET_TIMES = 9999 };
 
-/* d directory, p path, f descriptor, o open flags, m mode, and more as in argument(). */
+/*
+ * d directory, f descriptor, o open flags, m mode, p path, and more as in argument(). Only a path
+ * that is followed (P) may end at a link in /proc, since the links themselves are in no grant.
+ */
 static const struct kind {
     const char *name;
     long number;
     const char *arguments;
     unsigned weight;
 } kinds[] = {
-    {"openat", SYS_openat, "dpom", 14},
+    {"openat", SYS_openat, "dPom", 14},
     {"mkdirat", SYS_mkdirat, "dpm", 7},
     {"mknodat", SYS_mknodat, "dpn0", 1},
     {"symlinkat", SYS_symlinkat, "pdp", 4},
-    {"linkat", SYS_linkat, "dpdpl", 4},
+    {"linkat", SYS_linkat, "dPdpl", 4},
     {"unlinkat", SYS_unlinkat, "dpu", 3},
     {"renameat2", SYS_renameat2, "dpdpr", 6},
-    {"truncate", SYS_truncate, "ps", 2},
+    {"truncate", SYS_truncate, "Ps", 2},
     {"ftruncate", SYS_ftruncate, "fs", 1},
     {"fchmod", SYS_fchmod, "fm", 1},
-    {"fchmodat", SYS_fchmodat, "dpm", 1},
+    {"fchmodat", SYS_fchmodat, "dPm", 1},
     {"fchmodat2", NR_FCHMODAT2, "dpma", 1},
     {"fchown", SYS_fchown, "fUG", 1},
     {"fchownat", SYS_fchownat, "dpUGa", 1},
     {"utimensat", SYS_utimensat, "dpta", 2},
     {"futimens", SYS_utimensat, "f0t0", 1},
-    {"setxattr", SYS_setxattr, "pxvsX", 1},
+    {"setxattr", SYS_setxattr, "PxvsX", 1},
     {"lsetxattr", SYS_lsetxattr, "pxvsX", 1},
     {"fsetxattr", SYS_fsetxattr, "fxvsX", 1},
-    {"removexattr", SYS_removexattr, "px", 1},
+    {"removexattr", SYS_removexattr, "Px", 1},
     {"lremovexattr", SYS_lremovexattr, "px", 1},
     {"fremovexattr", SYS_fremovexattr, "fx", 1},
     {"bind", SYS_bind, "kAZ", 1},
     {"umask", SYS_umask, "M", 1},
     {"fchdir", SYS_fchdir, "f", 1},
 #ifdef SYS_open
-    {"open", SYS_open, "pom", 4},
-    {"creat", SYS_creat, "pm", 2},
+    {"open", SYS_open, "Pom", 4},
+    {"creat", SYS_creat, "Pm", 2},
     {"mkdir", SYS_mkdir, "pm", 3},
     {"mknod", SYS_mknod, "pn0", 1},
     {"symlink", SYS_symlink, "pp", 2},
@@ -68,17 +71,18 @@ static const struct kind {
     {"rmdir", SYS_rmdir, "p", 1},
     {"rename", SYS_rename, "pp", 2},
     {"renameat", SYS_renameat, "dpdp", 1},
-    {"chmod", SYS_chmod, "pm", 1},
-    {"chown", SYS_chown, "pUG", 1},
+    {"chmod", SYS_chmod, "Pm", 1},
+    {"chown", SYS_chown, "PUG", 1},
     {"lchown", SYS_lchown, "pUG", 1},
-    {"utime", SYS_utime, "pT", 1},
-    {"utimes", SYS_utimes, "pT", 1},
-    {"futimesat", SYS_futimesat, "dpT", 1},
+    {"utime", SYS_utime, "PT", 1},
+    {"utimes", SYS_utimes, "PT", 1},
+    {"futimesat", SYS_futimesat, "dPT", 1},
 #endif
 };
 
 static uint64_t state;
 static char home[PATH_MAX];
+static int top_directory;
 static int scratch_socket = -1;
 
 static unsigned below(size_t bound)
@@ -95,7 +99,7 @@ static void must(int result, const char *what)
     }
 }
 
-static const char *random_path(void)
+static const char *random_path(int follows)
 {
     static const char *const names[] = {"a", "b", "c", "d", "a", "b", "c", "d", "e", ".", ".."};
     static char paths[2][2 * PATH_MAX];
@@ -112,7 +116,7 @@ static const char *random_path(void)
         end += sprintf(end, "%s", home);
     } else if (form < 8) {
         end += sprintf(end, "%s/%u", form < 6 ? "/proc/self/fd" : "/dev/fd", FIRST_FD + below(FDS));
-        parts--;
+        parts -= follows ? 1 : 0;
     } else if (form == 8) {
         end += sprintf(end, "/proc/thread-self/cwd");
     }
@@ -188,7 +192,8 @@ static long argument(char letter)
 
     switch (letter) {
     case 'p':
-        return (long)random_path();
+    case 'P':
+        return (long)random_path(letter == 'P');
     case 'x':
         return ONE_OF((long)"user.one", (long)"user.one", (long)"user.two", (long)"odd", (long)"");
     case 'v':
@@ -227,13 +232,14 @@ static void keep_open(int fd)
 {
     const int flags = fcntl(fd, F_GETFL);
     struct stat status;
+    struct stat top;
 
-    must(fstat(fd, &status), "fstat");
+    must(fstat(fd, &status) | fstat(top_directory, &top), "fstat");
     printf(" flags=%#o cloexec=%d", flags & ~O_NOFOLLOW, fcntl(fd, F_GETFD));
     if (S_ISREG(status.st_mode))
         printf(" wrote=%zd", write(fd, "text", 4));
     /* A FIFO is never left with a reader, so that creat() can be told not to wait for one. */
-    if (!S_ISFIFO(status.st_mode))
+    if (!S_ISFIFO(status.st_mode) && status.st_dev == top.st_dev)
         must(dup2(fd, FIRST_FD + (int)below(FDS)), "dup2");
     (void)close(fd);
 }
@@ -299,7 +305,7 @@ static void print_tree(const char *name, int depth)
     must(remove(name), name);
 }
 
-static void run_episode(int top)
+static void run_episode(void)
 {
     (void)umask(022);
     for (int i = 0; i < PADDING; i++) {
@@ -319,20 +325,19 @@ static void run_episode(int top)
     (void)close(start);
     for (int fd = FIRST_FD; fd < FIRST_FD + FDS; fd++)
         (void)close(fd);
-    must(fchdir(top), "fchdir");
+    must(fchdir(top_directory), "fchdir");
     print_tree("p", 0);
 }
 
 int main(int argc, char **argv)
 {
-    const int top = open(".", O_RDONLY | O_DIRECTORY);
-
-    if (argc != 3 || top < 0)
+    top_directory = open(".", O_RDONLY | O_DIRECTORY);
+    if (argc != 3 || top_directory < 0)
         return 2;
     for (long i = 0; i < strtol(argv[2], NULL, 10); i++) {
         state = strtoull(argv[1], NULL, 10) + (uint64_t)i;
         printf("seed %llu\n", (unsigned long long)state);
-        run_episode(top);
+        run_episode();
     }
     return 0;
 }

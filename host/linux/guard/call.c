@@ -87,6 +87,22 @@ int caller_open_fd(const struct call *call, int fd)
     return opened < 0 && errno == ENOENT ? -EBADF : or_errno(opened);
 }
 
+static int refuse_path_only(const struct call *call, int fd)
+{
+    char text[128];
+
+    (void)snprintf(text, sizeof text, "%d/fdinfo/%d", call->tid, fd);
+
+    AUTO_CLOSE int file = openat(call->guard->setup.proc, text, O_RDONLY | O_CLOEXEC);
+    const ssize_t length = file < 0 ? -1 : read(file, text, sizeof text - 1);
+
+    text[length < 0 ? 0 : length] = '\0';
+
+    const char *flags = strstr(text, "flags:");
+
+    return flags != NULL && (strtoul(flags + strlen("flags:"), NULL, 8) & O_PATH) == 0 ? 0 : -EBADF;
+}
+
 int caller_fd_access(const struct call *call, int fd)
 {
     char name[PROC_NAME_SIZE];
@@ -95,7 +111,10 @@ int caller_fd_access(const struct call *call, int fd)
     (void)snprintf(name, sizeof name, "%d/fd/%d", call->tid, fd);
     if (fstatat(call->guard->setup.proc, name, &link, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? -EBADF : -errno;
-    return (int)(link.st_mode & (S_IRUSR | S_IWUSR));
+
+    const int access = (int)(link.st_mode & (S_IRUSR | S_IWUSR));
+
+    return access != 0 ? access : refuse_path_only(call, fd);
 }
 
 bool caller_waits(const struct call *call)

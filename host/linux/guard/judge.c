@@ -2,6 +2,7 @@
 
 #include "linux/guard/links.h"
 #include "linux/guard/stage.h"
+#include "util/path.h"
 
 #include <linux/magic.h>
 #include <signal.h>
@@ -104,6 +105,11 @@ bool is_ungranted(const struct ruling *ruling)
                                    ruling->decision.ground == GROUND_READ_ONLY);
 }
 
+bool is_in_proc(const struct ruling *ruling)
+{
+    return is_ungranted(ruling) && path_beneath(ruling->place->path, "/proc");
+}
+
 const struct rule *private_home_of(const struct ruling *ruling)
 {
     return ruling->decision.ground == GROUND_PRIVATE ? ruling->decision.rule : NULL;
@@ -156,6 +162,8 @@ static bool fails_outside_too(const struct call *call, const struct ruling *ruli
 
 int deny(const struct call *call, const struct ruling *ruling)
 {
+    if (is_in_proc(ruling))
+        return ruling->op == CAGE_OP_CREATE ? -ENOENT : -EPERM;
     if (!fails_outside_too(call, ruling))
         report(call, EVENT_DENIED, ruling);
     return -EACCES;

@@ -24,10 +24,12 @@ static inline bool is_allowed(const struct ruling *ruling)
 
 /* Whether it is refused only for want of a write grant. */
 bool is_ungranted(const struct ruling *ruling);
+/* The same, where no grant would help. */
+bool is_in_proc(const struct ruling *ruling);
 /* The private or lasting directory that holds the place, or NULL. */
 const struct rule *private_home_of(const struct ruling *ruling);
 
-/* Reports the denial, and returns -EACCES. */
+/* Reports the denial, and returns the negated errno for it. */
 int deny(const struct call *call, const struct ruling *ruling);
 /* Tells the audit of a change, unless result is a failure. Returns result. */
 int record(const struct call *call, const struct ruling *ruling, int result);

@@ -135,8 +135,8 @@ int handle_link(const struct call *call)
 
     /* With EXDEV, as between mounts, programs fall back on a copy. */
     if (!is_allowed(&source) || apart) {
-        if (place_look(&to) == 0)
-            return -EEXIST;
+        if ((result = place_look(&to)) != -ENOENT)
+            return result < 0 ? result : -EEXIST;
         return is_allowed(&source) || is_ungranted(&source) || source.detail != NULL
                    ? -EXDEV
                    : deny(call, &source);

@@ -133,12 +133,12 @@ static int open_object(const struct call *call, struct place *place)
 static int open_existing(const struct call *call, struct place *place)
 {
     const mode_t type = place_type(place);
-    const bool only_reads = (call->request.flags & O_ACCMODE) == O_RDONLY &&
-                            !(has_flags(call, O_TRUNC) && S_ISREG(type));
+    const bool only_reads =
+        (call->request.flags & O_ACCMODE) == O_RDONLY && !has_flags(call, O_TRUNC);
 
     if (S_ISDIR(type) || S_ISLNK(type))
         return S_ISDIR(type) ? -EISDIR : -ELOOP;
-    if (only_reads || S_ISSOCK(type) || (place->nameless && !S_ISREG(type)))
+    if (only_reads || (place->nameless && !S_ISREG(type)))
         return leave_to_landlock(call);
 
     const struct ruling ruling = judge_change(call, place);
@@ -150,11 +150,12 @@ static int open_existing(const struct call *call, struct place *place)
         return vet_open_draft(call, &ruling);
     if (!is_allowed(&ruling)) {
         /* The applier, not the policy, rules on /proc and on what the command inherited. */
-        if (place->held_to_write ||
-            (is_ungranted(&ruling) && strncmp(place->path, "/proc/", 6) == 0))
+        if (place->held_to_write || is_in_proc(&ruling))
             return leave_to_landlock(call);
         return deny(call, &ruling);
     }
+    if (S_ISFIFO(type) && (call->request.flags & O_ACCMODE) == O_RDONLY)
+        return leave_to_landlock(call);
     if (S_ISREG(type) && command_can_do_it(call, &ruling))
         return REPLY_CONTINUE;
     (void)record(call, &ruling, 0);
@@ -169,7 +170,7 @@ static void report_lost(const struct call *call, const struct place *place)
 
     const struct ruling ruling = judge(call, place, CAGE_OP_CREATE, S_IFREG);
 
-    if (!is_allowed(&ruling) && ruling.decision.ground == GROUND_NO_GRANT)
+    if (!is_allowed(&ruling) && ruling.decision.ground == GROUND_NO_GRANT && !is_in_proc(&ruling))
         report(call, EVENT_DENIED, &ruling);
 }
 

@@ -118,6 +118,15 @@ static int move_one(const struct call *call, struct place *from, struct place *t
     return record_move(call, &move, remove_source(from, result));
 }
 
+static bool crosses_mounts(const struct place *from, const struct place *to)
+{
+    struct statx one;
+    struct statx other;
+
+    return status_at(from->directory, "", &one) == 0 && status_at(to->directory, "", &other) == 0 &&
+           one.stx_mnt_id != other.stx_mnt_id;
+}
+
 /* The errors that need no policy, in the kernel's order. */
 static int look_at_both(struct place *from, struct place *to, unsigned flags)
 {
@@ -149,6 +158,8 @@ int handle_rename(const struct call *call)
         return result;
     if ((result = find_name(call, &call->request.to, 0, &to)) < 0)
         return unless_unsearchable(&from, result);
+    if (crosses_mounts(&from, &to))
+        return unless_unsearchable(&from, unless_unsearchable(&to, -EXDEV));
     if (is_dots(from.name) || is_dots(to.name))
         return or_errno(renameat2(from.directory, from.name, to.directory, to.name, flags));
     if ((result = look_at_both(&from, &to, flags)) < 0)

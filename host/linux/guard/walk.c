@@ -250,9 +250,8 @@ static int reach_descriptor(const struct call *call, int fd, struct place *place
 {
     const int access = caller_fd_access(call, fd);
 
-    /* With neither kind of access it is an O_PATH descriptor, which fchmod() and its kin refuse. */
-    if (access <= 0)
-        return access < 0 ? access : -EBADF;
+    if (access < 0)
+        return access;
     place->held_to_write = (access & S_IWUSR) != 0;
     return jump(place, caller_open_fd(call, fd));
 }
