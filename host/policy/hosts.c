@@ -172,10 +172,13 @@ static const struct rule *find_deny(const struct policy *policy, const struct ho
 
 static const struct rule *find_forward(const struct policy *policy, const struct host_entry *wanted)
 {
+    const enum cage_kind kind =
+        policy->platform == CAGE_MACOS ? CAGE_ALLOW_PORT : CAGE_LISTEN_INSIDE;
+
     if (strcmp(wanted->name, "localhost") != 0 && strcmp(wanted->name, "127.0.0.1") != 0 &&
         strcmp(wanted->name, "::1") != 0)
         return NULL;
-    FOR_EACH_RULE (rule, policy, CAGE_LISTEN_INSIDE) {
+    FOR_EACH_RULE (rule, policy, kind) {
         if (rule->target[0] != '\0' && rule->number == (uint64_t)wanted->port)
             return rule;
     }

@@ -113,11 +113,14 @@ static void greet_host(struct service *service, int fd, const void *port)
 static const struct direction {
     const char *option;
     enum cage_kind kind;
+    enum cage_kind macos_kind; /* the cage shares the host's loopback, so no relay is needed */
     service_greeter *greet;
     const char *reason;
 } directions[] = {
-    {"host-ports", CAGE_LISTEN_INSIDE, greet_cage, "leads to this port of the host's loopback"},
-    {"publish", CAGE_LISTEN_OUTSIDE, greet_host, "leads to this port of the cage's loopback"},
+    {"host-ports", CAGE_LISTEN_INSIDE, CAGE_ALLOW_PORT, greet_cage,
+     "leads to this port of the host's loopback"},
+    {"publish", CAGE_LISTEN_OUTSIDE, CAGE_ALLOW_LISTEN, greet_host,
+     "leads to this port of the cage's loopback"},
 };
 
 struct port_use {
@@ -148,17 +151,20 @@ static bool next_port(const struct cage_host *host, struct cage_instance *self,
 
 int forward_contribute(const struct cage_host *host, struct cage_instance *self)
 {
+    const bool on_linux = host->context(self)->platform == CAGE_LINUX;
     struct port_use use = {0};
 
     for (size_t index = 0; next_port(host, self, &use, &index);) {
+        const enum cage_kind kind = on_linux ? use.direction->kind : use.direction->macos_kind;
+
         if (use.direction->kind == CAGE_LISTEN_OUTSIDE &&
             find_port(host, self, "host-ports", use.port->number) != NULL)
             return host->fail(self, use.port,
                               "port %s is both published and a host port, so it would lead to "
                               "itself",
                               use.port->text);
-        if (host->add_rule(self, CAGE_RULE(.kind = use.direction->kind, .target = use.name,
-                                           .entry = use.name, .number = use.port->number,
+        if (host->add_rule(self, CAGE_RULE(.kind = kind, .target = use.name, .entry = use.name,
+                                           .number = use.port->number,
                                            .reason = use.direction->reason, .cause = use.port)) < 0)
             return -1;
     }
@@ -167,14 +173,12 @@ int forward_contribute(const struct cage_host *host, struct cage_instance *self)
 
 int forward_serve(const struct cage_host *host, struct cage_instance *self)
 {
-    /* On macOS the cage shares the host's loopback, so opening the ports is enough. */
-    const bool relays = host->context(self)->platform == CAGE_LINUX;
     struct service service;
     struct port_use use = {0};
 
     if (service_open(&service, host, self, MAX_FORWARDS) < 0)
         return -1;
-    for (size_t index = 0; relays && next_port(host, self, &use, &index);) {
+    for (size_t index = 0; next_port(host, self, &use, &index);) {
         if (service_listen(&service, use.name, use.direction->greet, use.port) < 0)
             break;
     }

@@ -1,0 +1,27 @@
+/* A verdict on the start of a tunnel never changes when more of it arrives. */
+#include "../../modules/proxy/hello.h"
+#include "proxy-fuzz.h"
+
+static void check(struct text input, bool expects_tls)
+{
+    static char scratch[HELLO_LIMIT];
+    struct hello whole;
+    struct hello part;
+    const enum parse late = hello_parse(input, expects_tls, scratch, &whole);
+    const enum parse early =
+        hello_parse((struct text){input.data, input.length * 3 / 4}, expects_tls, scratch, &part);
+
+    require(early == INCOMPLETE || early == late);
+    if (early != PARSED)
+        return;
+    require(part.has_name == whole.has_name);
+    require(!part.has_name || (part.name_length == whole.name_length &&
+                               memcmp(part.name, whole.name, part.name_length) == 0));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check((struct text){(const char *)data, size}, false);
+    check((struct text){(const char *)data, size}, true);
+    return 0;
+}

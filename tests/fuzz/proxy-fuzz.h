@@ -1,0 +1,14 @@
+/* What the network's fuzz targets share. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static inline void require(bool condition)
+{
+    if (!condition)
+        abort();
+}
