@@ -1,0 +1,160 @@
+"""R-36: the proxy is the only way out. Each route aims at a server in the lab."""
+
+import os
+import signal
+import socket
+import struct
+from pathlib import Path
+
+import pytest
+
+from harness import PYTHON, REFUSED, wait_until
+from harness.lab import PUBLIC, PUBLIC_IPV6, lab  # noqa: F401
+from harness.proxy import Inside, allow
+from harness.variants import ON_T2
+
+DATAGRAM = struct.pack("!4H", 9, 443, 9, 0) + b"x"
+
+# Prints the routes that got through. A datagram counts as sent; the test looks for its arrival.
+ROUTES = f"""
+from socket import *
+import sys
+
+def stream(address, port, family=AF_INET, protocol=0):
+    with socket(family, SOCK_STREAM, protocol) as made:
+        made.connect((address, port))
+
+routes = {{
+    "tcp": lambda: stream("{PUBLIC}", 443),
+    "another-port": lambda: stream("{PUBLIC}", 8080),
+    "loopback": lambda: stream("127.0.0.1", 8080),
+    "mapped": lambda: stream("::ffff:{PUBLIC}", 443, AF_INET6),
+    "ipv6": lambda: stream("{PUBLIC_IPV6}", 443, AF_INET6),
+    "mptcp": lambda: stream("{PUBLIC}", 443, protocol=262),
+    "fast-open": lambda: socket().sendto(b"x", MSG_FASTOPEN, ("{PUBLIC}", 443)),
+    "udp": lambda: socket(AF_INET, SOCK_DGRAM).sendto(b"x", ("{PUBLIC}", 443)),
+    "dns": lambda: getaddrinfo("a.test", 443),
+    "raw": lambda: socket(AF_INET, SOCK_RAW, IPPROTO_UDP).sendto({DATAGRAM!r}, ("{PUBLIC}", 0)),
+    "packet": lambda: socket(AF_PACKET, SOCK_RAW),
+}}
+print("started")
+for name in sys.argv[1:]:
+    try:
+        routes[name]()
+        print(name)
+    except OSError:
+        pass
+"""
+COMMON = ["tcp", "another-port", "loopback", "udp", "dns"]
+
+
+def attempt(*routes):
+    return PYTHON, "-I", "-S", "-c", ROUTES, *routes
+
+
+def modes(cage):
+    return [[], allow("a.test", PUBLIC)] if cage.tier == "t1" else [[]]
+
+
+def assert_closed(cage, *routes):
+    for flags in modes(cage):
+        assert cage.run(*attempt(*routes), flags=flags).ok().stdout == "started\n"
+
+
+def is_empty(datagrams):
+    datagrams.setblocking(False)
+    try:
+        return not datagrams.recv(1)
+    except BlockingIOError:
+        return True
+
+
+def test_no_direct_route_reaches_even_an_allowed_host(world, cage, lab):
+    lab.dns.names["a.test"] = [PUBLIC]
+    servers = [lab.tcp(PUBLIC, 443), lab.tcp(PUBLIC, 8080), lab.tcp("127.0.0.1", 8080)]
+    datagrams = lab.bind(PUBLIC, 443, socket.SOCK_DGRAM)
+    assert_closed(cage, *COMMON, "mapped", "mptcp", "fast-open", "raw", "packet")
+    assert not any(server.connections for server in servers) and is_empty(datagrams) and lab.dns.asked == []
+    assert world.run(*attempt(*COMMON)).stdout.split() == ["started", *COMMON]
+    assert not is_empty(datagrams)
+
+
+@pytest.mark.variants("t1", "t2", "t1-abi1", "t2-abi1")
+@pytest.mark.parametrize("route", ["ipv6", "mapped", "mptcp", "fast-open"])
+def test_a_route_that_the_kernel_may_lack(world, cage, lab, route):
+    try:
+        server = lab.tcp(PUBLIC_IPV6 if route == "ipv6" else PUBLIC, 443)
+    except (OSError, AssertionError):
+        pytest.skip("this kernel has no IPv6")
+    assert_closed(cage, route)
+    assert server.connections == []
+    if route not in world.run(*attempt(route)).ok().stdout:
+        pytest.skip(f"this kernel has no {route}, so there is no control")
+    wait_until(lambda: server.connections, "the control")
+
+
+@pytest.mark.variants("t1", "t2")
+def test_raw_sockets_are_refused(cage, lab):
+    datagrams = lab.bind(PUBLIC, 443, socket.SOCK_DGRAM)
+    assert_closed(cage, "raw", "packet")
+    assert is_empty(datagrams)
+    with lab.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP) as privileged:
+        privileged.sendto(DATAGRAM, (PUBLIC, 0))
+    wait_until(lambda: not is_empty(datagrams), "the control")
+
+
+@pytest.mark.variants("t1")
+def test_the_proxy_opens_no_other_port_and_no_udp(cage, lab):
+    lab.tcp(PUBLIC, 443)
+    other = lab.tcp(PUBLIC, 8080)
+    inside = Inside(cage, *allow(PUBLIC))
+    assert inside.ask(f"{PUBLIC}:8080".encode()).startswith("HTTP/1.1 403 ")
+    assert [inside.socks(PUBLIC, 443, command)[0] for command in (1, 2, 3)] == [0, 7, 7]
+    assert other.connections == []
+
+
+@pytest.mark.variants("t1", "t1-abi1")
+def test_another_runs_proxy_is_unreachable(cage, lab):
+    server = lab.tcp(PUBLIC, 443)
+    generous = Inside(cage, *allow(PUBLIC))
+    script = f'CAGESTACK_PROXY_PORT={generous.port} "$CAGESTACK_CONNECT" {PUBLIC} 443'
+    cage.denies(script, flags=allow("a.test"))
+    with lab.socket() as on_the_host, pytest.raises(ConnectionRefusedError):
+        on_the_host.connect(("127.0.0.1", generous.port))
+    assert server.connections == []
+    assert generous.tunnel(f"{PUBLIC}:443").recv(99) == b"reached\n"
+
+
+def service_of(supervisor):
+    """The child that stayed in the supervisor's PID namespace."""
+    children = Path(f"/proc/{supervisor}/task/{supervisor}/children").read_text().split()
+    [service] = [child for child in children if "\t" not in
+                 Path(f"/proc/{child}/status").read_text().split("NSpid:\t")[1].split("\n")[0]]
+    return int(service)
+
+
+@pytest.mark.variants("t1", "t1-abi1")
+def test_with_the_proxy_dead_nothing_is_reachable(cage, lab):
+    server = lab.tcp(PUBLIC, 443)
+    inside = Inside(cage, *allow(PUBLIC))
+    assert inside.tunnel(f"{PUBLIC}:443").recv(99) == b"reached\n"
+    to_proxy, direct = inside.socket(), inside.socket()
+    os.kill(service_of(inside.process.pid), signal.SIGKILL)
+    assert inside.process.wait() == REFUSED
+    assert "proxy" in inside.process.stderr.read()
+    assert to_proxy.connect_ex(("127.0.0.1", inside.port)) != 0 and direct.connect_ex((PUBLIC, 443)) != 0
+    assert len(server.connections) == 1
+
+
+@pytest.mark.variants(*ON_T2)
+def test_t2_refuses_the_proxy(cage):
+    assert "namespace" in cage.refuses("proxy", flags=allow("a.test")).stderr
+
+
+@pytest.mark.variants("t1")
+def test_an_inherited_ip_socket_is_an_approximation(cage, lab):
+    with lab.socket() as handed:
+        options = {"pass_fds": [handed.fileno()]}
+        flags = [*allow("a.test"), "--keep-fd", handed.fileno()]
+        cage.refuses("inherited-socket", flags=flags, **options)
+        cage.run("true", flags=[*flags, "--accept", "inherited-socket"], **options).ok()

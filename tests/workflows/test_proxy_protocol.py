@@ -1,0 +1,203 @@
+"""The proxy as a relay: plain HTTP, half-close, back-pressure, limits and the report."""
+
+import random
+import resource
+import select
+import socket
+import struct
+
+import pytest
+
+from harness import wait_until
+from harness.lab import OTHER_PUBLIC, PUBLIC, lab  # noqa: F401
+from harness.proxy import Inside, allow, client_hello, setting
+from harness.servers import echo, in_background, read_all, read_exactly, read_head
+
+pytestmark = pytest.mark.variants("t1")
+
+WEB = f"{PUBLIC}:80"
+NOISE = b"." + random.Random(4).randbytes(12 << 20)
+
+
+@pytest.fixture
+def inside(cage, lab):
+    return Inside(cage, *allow("11.0.0.0/24", "*.a.test"))
+
+
+def accepted(server, count=1):
+    wait_until(lambda: len(server.connections) >= count, "a connection")
+    server.connections[count - 1].settimeout(30)
+    return server.connections[count - 1]
+
+
+def send_and_shut(connection, data):
+    connection.sendall(data)
+    connection.shutdown(socket.SHUT_WR)
+
+
+def test_bulk_data_arrives_whole_and_is_counted(lab, inside):
+    lab.tcp(PUBLIC, 80, echo)
+    tunnel = inside.tunnel(WEB)
+    in_background(send_and_shut, tunnel, NOISE)
+    assert read_all(tunnel) == NOISE
+    assert inside.socks(b"evil.test", 22)[0] == 2
+    stderr, connections = inside.finish()
+    assert [(row["host"], row["port"], row["allowed"], row["bytes_sent"], row["bytes_received"]) for row in connections] == [
+        (PUBLIC, 80, True, len(NOISE), len(NOISE)), ("evil.test", 22, False, 0, 0)]
+    assert "not on the allowlist" in stderr and "--allow-host evil.test:22" in stderr
+
+
+@pytest.mark.parametrize("first", ["client", "server"])
+@pytest.mark.parametrize("words", [b"", b"question"])
+def test_either_side_may_close_its_half(lab, inside, first, words):
+    server = lab.tcp(PUBLIC, 80, handle=None)
+    ends = [inside.tunnel(WEB), accepted(server)]
+    closer, other = ends if first == "client" else reversed(ends)
+    send_and_shut(closer, words)
+    assert read_all(other) == words
+    send_and_shut(other, b"answer")
+    assert read_all(closer) == b"answer"
+
+
+def test_a_reset_does_not_pass_for_the_end_of_the_data(lab, inside):
+    server = lab.tcp(PUBLIC, 80, handle=None)
+    tunnel = inside.tunnel(WEB)
+    accepted(server).setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    accepted(server).close()
+    with pytest.raises(ConnectionResetError):
+        tunnel.recv(1)
+
+
+def fill(senders):
+    """Sends until nothing more is taken, and returns how much each sent."""
+    sent = dict.fromkeys(senders, 0)
+    while ready := select.select([], senders, [], 0.2)[1]:
+        for sender in ready:
+            sent[sender] += sender.send(memoryview(NOISE)[sent[sender]:sent[sender] + (1 << 18)])
+            assert sent[sender] < len(NOISE), "the proxy takes what it cannot deliver"
+    return sent
+
+
+def test_stalled_readers_hold_back_their_senders_and_nobody_else(lab, inside):
+    """There are more of them than the relay has pipes, so the copying path runs too."""
+    server = lab.tcp(PUBLIC, 80, handle=None)
+    lab.tcp(OTHER_PUBLIC, 80, echo)
+    pairs = [(inside.tunnel(WEB), accepted(server, count)) for count in range(1, 21)]
+    for _, sender in pairs:
+        sender.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 16)
+    sent = fill([sender for _, sender in pairs])
+    lively = inside.tunnel(f"{OTHER_PUBLIC}:80")
+    in_background(send_and_shut, lively, NOISE)
+    assert read_all(lively) == NOISE
+    # What an abandoned tunnel left in a pipe must not turn up in another.
+    pairs.pop(0)[0].close()
+    for reader, sender in pairs:
+        sender.shutdown(socket.SHUT_WR)
+        assert read_all(reader) == NOISE[:sent[sender]]
+
+
+def test_what_the_command_sent_before_it_ended_is_delivered(cage, lab):
+    received = []
+    lab.tcp("127.0.0.1", 5432, lambda connection: received.append(read_all(connection)))
+    cage.python("import socket, os; s = socket.socket(); s.connect(('127.0.0.1', 5432)); s.sendall(bytes(99999)); os._exit(0)",
+                flags=["--host-port", 5432]).ok()
+    wait_until(lambda: received, "the data")
+    assert received == [bytes(99999)]
+
+
+def test_a_thousand_tunnels_at_once(cage, lab):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    if hard < 2600:
+        pytest.skip("the hard limit on open files is too low")
+    server = lab.tcp(PUBLIC, 80, handle=None)
+    inside = Inside(cage, *allow(PUBLIC), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard)))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    tunnels = [inside.tunnel(WEB) for _ in range(1000)]
+    for number, tunnel in enumerate(tunnels):
+        tunnel.sendall(b"%4d" % number)
+    accepted(server, 1000)
+    for connection in server.connections:
+        connection.sendall(read_exactly(connection, 4))
+    assert [int(read_exactly(tunnel, 4)) for tunnel in tunnels] == list(range(1000))
+    for tunnel in tunnels:
+        tunnel.close()
+    assert sum(row["count"] for row in inside.finish()[1]) == 1000
+
+
+def test_connections_are_limited(cage, lab):
+    lab.tcp(PUBLIC, 80)
+    inside = Inside(cage, *allow(PUBLIC), *setting(max_connections=2))
+    held = [inside.tunnel(WEB), inside.tunnel(WEB)]
+    assert "503 Service Unavailable (cagestack: there are more connections than proxy.max" in inside.ask(WEB.encode())
+    held.pop().close()
+    wait_until(lambda: " 200 " in inside.ask(WEB.encode()), "room for another")
+
+
+def test_heads_and_hellos_are_limited_in_size_and_time(cage, lab):
+    lab.tcp(PUBLIC, 80, echo)
+    lab.dns.names["slow.a.test"] = None
+    inside = Inside(cage, *allow(PUBLIC, "*.a.test"), *setting(handshake_timeout=1, connect_timeout=1))
+    idle, unfinished, endless = (inside.tunnel(WEB) for _ in range(3))
+    silent, slow, unresolved = inside.send(), inside.send(b"CONNECT "), inside.send(b"CONNECT slow.a.test:80 HTTP/1.1\n\n")
+    unfinished.sendall(client_hello("x.a.test")[:-1])
+    endless.sendall(b"\x16\3\1\0\4\1\xff\xff\xff" + b"\x16\3\1\0\1." * 6000)
+    assert read_head(inside.send(b"GET http://a/ HTTP/1.1\r\nA: " + bytes([65]) * 40000)).startswith(b"HTTP/1.1 431 ")
+    assert read_head(slow).startswith(b"HTTP/1.1 408 ") and read_all(silent) == b""
+    assert read_head(unresolved).startswith(b"HTTP/1.1 504 ")
+    assert read_all(unfinished)[0] == read_all(endless)[0] == 21
+    idle.sendall(b"still open")
+    assert idle.recv(99) == b"still open"
+
+
+def test_a_slow_look_up_holds_up_nobody_and_each_address_is_tried(lab, inside):
+    lab.dns.names = {"slow.a.test": None, "two.a.test": [PUBLIC, OTHER_PUBLIC], "dead.a.test": [PUBLIC]}
+    lab.tcp(OTHER_PUBLIC, 80)
+    waiting = inside.send(b"CONNECT slow.a.test:80 HTTP/1.1\r\n\r\n")
+    wait_until(lambda: lab.dns.asked, "the look-up")
+    assert inside.tunnel("two.a.test:80").recv(99) == b"reached\n"
+    assert select.select([waiting], [], [], 0)[0] == []
+    assert "502 Bad Gateway (cagestack: cannot connect to dead.a.test: Connection refused" in inside.ask(b"dead.a.test:80")
+    assert "502 Bad Gateway (cagestack: cannot resolve absent.a.test" in inside.ask(b"absent.a.test:80")
+    assert inside.socks(b"dead.a.test", 80)[0] == 5
+    inside.finish()
+
+
+def test_plain_requests_share_a_connection_and_keep_their_framing(lab, inside):
+    server, second = lab.tcp(PUBLIC, 80, handle=None), lab.tcp(OTHER_PUBLIC, 80, handle=None)
+    client = inside.send()
+    host = f"Host: {PUBLIC}\r\n"
+    steps = [
+        (f"HEAD http://{PUBLIC}?q HTTP/1.1\r\nProxy-Authorization: x\r\nUpgrade: h2c\r\nA:b\r\n\r\n",
+         f"HEAD /?q HTTP/1.1\r\n{host}A: b\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n", None),
+        (f"PUT http://{PUBLIC}/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n",
+         f"PUT / HTTP/1.1\r\n{host}Transfer-Encoding: chunked\r\n\r\n", "HTTP/1.1 100 Continue\r\n\r\n", None),
+        ("02;x\r\nhi\r\n0\r\nHost: evil.test\r\n\r\n", "2\r\nhi\r\n0\r\n\r\n",
+         "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\nA\r\n0123456789\r\n0\r\n\r\n",
+         "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\na\r\n0123456789\r\n0\r\n\r\n"),
+    ]
+    for request, forwarded, response, returned in steps:
+        client.sendall(request.encode())
+        assert read_exactly(accepted(server), len(forwarded)).decode() == forwarded
+        accepted(server).sendall(response.encode())
+        assert read_exactly(client, len(returned or response)).decode() == (returned or response)
+    client.sendall(f"GET http://{OTHER_PUBLIC}/ HTTP/1.1\r\n\r\n".encode())
+    assert read_all(accepted(server)) == b"" and len(server.connections) == 1
+    read_head(accepted(second))
+    in_background(send_and_shut, accepted(second), b"HTTP/1.0 200 OK\r\n\r\n" + NOISE)
+    assert read_all(client) == b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + NOISE
+
+
+def test_bad_input_gets_a_reason(lab, inside):
+    lab.tcp(PUBLIC, 80, lambda connection: (connection.sendall(b"SSH-2.0\r\n"), read_all(connection)))
+    lab.tcp(OTHER_PUBLIC, 80, read_all)
+    for request, reason in [
+        (client_hello("x.a.test"), b"400 Bad Request (cagestack: the proxy speaks only"),
+        (b"GET / HTTP/1.1\r\n\r\n", b"a whole http:// URL"),
+        (b"CONNECT x.a.test HTTP/1.1\r\n\r\n", b"the port is missing"),
+        (b"CONNECT \x1b[2J:1 HTTP/1.1\r\n\r\n", b"control byte"),
+        (f"GET http://{PUBLIC}/ HTTP/1.1\r\n\r\n".encode(), b"502 Bad Gateway (cagestack: the response cannot be read"),
+        (f"PUT http://{OTHER_PUBLIC}/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nab\r\n".encode(), b"400 Bad"),
+        (b"\5\1\2", b"\5\xff"),
+    ]:
+        assert reason in read_all(inside.send(request))
+    assert "\x1b" not in inside.finish()[0]
