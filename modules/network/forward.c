@@ -126,7 +126,8 @@ static const struct direction {
 struct port_use {
     const struct direction *direction;
     const struct cage_value *port;
-    char name[sizeof "localhost:65535"];
+    char name[sizeof "port-65535"];
+    char target[sizeof "localhost:65535"];
 };
 
 /* Steps through the distinct ports of both options. Start with a zeroed use and index. */
@@ -141,8 +142,10 @@ static bool next_port(const struct cage_host *host, struct cage_instance *self,
             use->direction++;
             *index = 0;
         } else if (find_port(host, self, use->direction->option, use->port->number) == use->port) {
-            (void)snprintf(use->name, sizeof use->name, "localhost:%u",
-                           (uint16_t)use->port->number);
+            const uint16_t number = (uint16_t)use->port->number;
+
+            (void)snprintf(use->name, sizeof use->name, "port-%u", number);
+            (void)snprintf(use->target, sizeof use->target, "localhost:%u", number);
             return true;
         }
     }
@@ -163,7 +166,7 @@ int forward_contribute(const struct cage_host *host, struct cage_instance *self)
                               "port %s is both published and a host port, so it would lead to "
                               "itself",
                               use.port->text);
-        if (host->add_rule(self, CAGE_RULE(.kind = kind, .target = use.name, .entry = use.name,
+        if (host->add_rule(self, CAGE_RULE(.kind = kind, .target = use.target, .entry = use.name,
                                            .number = use.port->number,
                                            .reason = use.direction->reason, .cause = use.port)) < 0)
             return -1;
