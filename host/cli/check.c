@@ -106,6 +106,18 @@ static int check_everything(struct session *session, struct buffer *out, struct 
     return result;
 }
 
+static int list_stacks(struct session *session, struct buffer *out, struct error *error)
+{
+    const struct sources sources = {&session->arena, &session->places, &session->config, error};
+    text_list stacks = {0};
+
+    if (sources_stack_names(&sources, &stacks) < 0)
+        return -1;
+    for (size_t i = 0; i < stacks.count; i++)
+        text_line(out, "%s", stacks.items[i]);
+    return session_print(out, error);
+}
+
 static int read_layer(const char *name, enum layer *layer, struct error *error)
 {
     for (*layer = LAYER_STACK; *layer <= LAYER_PROJECT; (*layer)++) {
@@ -118,8 +130,10 @@ static int read_layer(const char *name, enum layer *layer, struct error *error)
 static int check(struct session *session, char **arguments, struct error *error)
 {
     const char *as = NULL;
+    bool stacks = false;
     const struct own_flag flags[] = {
-        {"as", "LAYER", "read each file as stack, vendor, site, user or project", .value = &as},
+        {"as", "stack|vendor|site|user|project", "the layer to read each file as", .value = &as},
+        {"stacks", NULL, "only list the named stacks", .given = &stacks},
         {NULL},
     };
     AUTO_BUFFER struct buffer out = {0};
@@ -128,6 +142,9 @@ static int check(struct session *session, char **arguments, struct error *error)
 
     if (result != 0)
         return result == SESSION_HELP_SHOWN ? 0 : -1;
+    if (stacks)
+        return session->operand_count == 0 ? list_stacks(session, &out, error)
+                                           : fail(error, "--stacks takes no file");
     if (as != NULL && session->operand_count == 0)
         return fail(error, "--as needs a file");
     if (as != NULL && read_layer(as, &layer, error) < 0)
