@@ -24,17 +24,26 @@ static bool same_place(const struct origin *left, const struct origin *right)
            strcmp(left->file, right->file) == 0;
 }
 
+/* A listener on a port that a layer asked for, rather than a service's own. */
+static bool is_forward(const struct rule *rule)
+{
+    return (rule->kind == CAGE_LISTEN_INSIDE || rule->kind == CAGE_LISTEN_OUTSIDE) &&
+           rule->configured;
+}
+
 static int refuse(const struct judge *judge, const struct rule *rule, const char *why,
                   const struct origin *limit)
 {
-    const bool is_network = rule->kind == CAGE_NETWORK;
-    const char *const what = arena_printf(
-        judge->policy->arena, "module \"%s\" grants %s %s", rule->module, kind_name(rule->kind),
-        is_network ? network_name((enum cage_network)rule->number) : rule->target);
+    AUTO_BUFFER struct buffer what = {0};
 
-    if (what == NULL)
-        return fail_memory(judge->error);
-    return site_refuse(&rule->origin, what, why, limit, judge->error);
+    buffer_printf(&what, "module \"%s\" grants ", rule->module);
+    if (rule->kind == CAGE_NETWORK)
+        buffer_printf(&what, "the network mode %s", network_name((enum cage_network)rule->number));
+    else if (is_forward(rule))
+        buffer_printf(&what, "port %u", (unsigned)rule->number);
+    else
+        buffer_printf(&what, "%s %s", kind_name(rule->kind), rule->target);
+    return site_refuse(&rule->origin, buffer_text(&what), why, limit, judge->error);
 }
 
 static bool in_default_stack(const struct ceilings *site, const struct config_entry *entry)
@@ -105,25 +114,31 @@ static int covers_host(const struct judge *judge, const struct value *item,
 {
     const struct host_entry *outer;
 
-    if (host_entry_parse(judge->policy->arena, item->shown.text, false, &item->origin, &outer,
+    if (host_entry_parse(judge->policy->arena, item->shown.text, true, &item->origin, &outer,
                          judge->error) < 0)
         return -1;
     return host != NULL && host_entry_covers(outer, host);
 }
 
+static int item_covers(struct judge *judge, const struct value *item, const struct rule *rule)
+{
+    if (rule->kind == CAGE_ALLOW_HOST)
+        return covers_host(judge, item, rule->host);
+    if (rule->kind == CAGE_NETWORK)
+        return rule->number <= item->shown.number;
+    if (is_forward(rule))
+        return rule->number == item->shown.number;
+    return covers_path(judge, item, rule->target);
+}
+
 /* Returns 1, 0 or -1. */
 static int covers(struct judge *judge, const struct ceiling *ceiling, const struct rule *rule)
 {
-    for (size_t i = 0; i < ceiling->values.count; i++) {
-        const struct value *const item = &ceiling->values.items[i];
-        const int result = rule->kind == CAGE_ALLOW_HOST ? covers_host(judge, item, rule->host)
-                           : rule->kind == CAGE_NETWORK  ? rule->number <= item->shown.number
-                                                         : covers_path(judge, item, rule->target);
+    int result = 0;
 
-        if (result != 0)
-            return result;
-    }
-    return 0;
+    for (size_t i = 0; result == 0 && i < ceiling->values.count; i++)
+        result = item_covers(judge, &ceiling->values.items[i], rule);
+    return result;
 }
 
 static const struct ceiling *ceiling_for(const struct ceiling *all, const struct rule *rule)
@@ -142,20 +157,31 @@ static const struct ceiling *ceiling_for(const struct ceiling *all, const struct
     case CAGE_NETWORK:
         return &all[CEILING_NETWORK];
     default:
-        return NULL;
+        return is_forward(rule) ? &all[CEILING_PORTS] : NULL;
     }
+}
+
+/* For a grant that has no ceiling of its own: one that it would make pointless, or NULL. */
+static const struct origin *undermined(const struct ceiling *all, const struct rule *rule)
+{
+    const struct ceiling *const network = &all[CEILING_NETWORK];
+
+    if (is_forward(rule) && network->origin != NULL)
+        return network->values.items[0].shown.number < CAGE_NET_HOST ? network->origin : NULL;
+    if (is_forward(rule) || (rule->kind == CAGE_NETWORK && rule->number == CAGE_NET_HOST))
+        return all[CEILING_HOSTS].origin;
+    return NULL;
 }
 
 static int check_ceilings(struct judge *judge, const struct ceiling *all, const struct rule *rule)
 {
     const struct ceiling *const ceiling = ceiling_for(all, rule);
 
-    if (rule->kind == CAGE_NETWORK && rule->number == CAGE_NET_HOST &&
-        all[CEILING_NETWORK].origin == NULL && all[CEILING_HOSTS].origin != NULL &&
-        is_bound(judge, rule))
-        return refuse(judge, rule, "that would get around the ceiling", all[CEILING_HOSTS].origin);
-    if (ceiling == NULL || ceiling->origin == NULL || !is_bound(judge, rule))
+    if (ceiling == NULL || (ceiling->origin == NULL && undermined(all, rule) == NULL) ||
+        !is_bound(judge, rule))
         return 0;
+    if (ceiling->origin == NULL)
+        return refuse(judge, rule, "that would get around the ceiling", undermined(all, rule));
 
     int covered = covers(judge, ceiling, rule);
 

@@ -1,0 +1,78 @@
+"""R-101: a repository's own file loosens the cage only once approved, and never past a lock."""
+
+import pytest
+
+from harness.layers import PROJECT, entry, refused, site
+from harness.variants import TIERS
+
+
+@pytest.fixture
+def read_outside(world):
+    return f"cat {world.write(world.outside / 'data', 'private')}"
+
+
+def test_a_grant_holds_only_for_the_approved_bytes(cage, read_outside):
+    world = cage.world
+    cage.denies(read_outside)
+    path = world.write(PROJECT, entry("files", read=world.outside))
+    cage.refuses("not approved")
+    world.cagestack("trust", "--yes").ok()
+    assert cage.sh(read_outside).ok().stdout == "private"
+    path.write_text(path.read_text() + "\n")
+    cage.refuses("has changed")
+    path.unlink()
+    cage.refuses("has been removed")
+
+
+@pytest.mark.variants(*TIERS)
+@pytest.mark.parametrize("text", [
+    "waive: [secrets]",
+    "accept: [spawn-snapshot]",
+    entry("environment", **{"pass": "GITHUB_TOKEN"}),
+    entry("network", mode="host"),
+    entry("proxy", allow="example.org"),
+    entry("files", name="again"),
+])
+def test_every_way_to_loosen_needs_approval(cage, text):
+    cage.world.write(PROJECT, text)
+    cage.refuses("not approved")
+
+
+def test_tightening_holds_at_once(cage):
+    cage.sh("echo > file").ok()
+    cage.world.write(PROJECT, entry("files", workspace="read"))
+    cage.denies("echo > file")
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_granted_link_cannot_be_repointed(cage):
+    world = cage.world
+    link = world.path("~/data")
+    link.symlink_to(world.outside)
+    world.write(PROJECT, entry("files", read="~/data"))
+    assert f"which is {world.outside}" in world.cagestack("trust", "--yes").ok().stdout
+    cage.sh(f"ls {world.outside}").ok()
+    link.unlink()
+    link.symlink_to(world.write("~/documents/letter").parent)
+    cage.refuses("leads elsewhere")
+
+
+@pytest.mark.variants(*TIERS)
+def test_approval_does_not_pass_a_lock(cage, read_outside):
+    world = cage.world
+    world.write(PROJECT, entry("files", read=world.outside))
+    world.cagestack("trust", "--yes").ok()
+    cage.sh(read_outside).ok()
+    lock = site(world, entry("files", locked=True))
+    cage.refuses(f"{lock}:1:")
+    refused(world.cagestack("trust", "--yes"), f"{lock}:1:")
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_cage_cannot_approve(cage):
+    world = cage.world
+    other = world.write(f"~/other/{PROJECT}", entry("files", read=world.outside)).parent
+    flags = ["--write", world.home, "--read", world.prefix]
+    cage.run(world.program, "--version", flags=flags).ok()
+    assert cage.run(world.program, "trust", "--yes", "--workspace", other, flags=flags).returncode != 0
+    assert world.cagestack("trust", "--list").ok().stdout == ""
