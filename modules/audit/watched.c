@@ -22,17 +22,13 @@ static const struct watched files[] = {
     {"GEMINI.md", AGENT, REVIEWED_AT_ROOT},
     {".cursorrules", AGENT, REVIEWED_AT_ROOT},
     {".github/copilot-instructions.md", AGENT, REVIEWED_AT_ROOT},
-    {".nvim.lua", EDITOR, REVIEWED},
     {".exrc", EDITOR, REVIEWED},
     {".dir-locals.el", EDITOR, REVIEWED},
-    {".zed", EDITOR, REVIEWED},
     {"*.code-workspace", EDITOR, REVIEWED},
     {".gdbinit", "gdb may run it", REVIEWED_AT_ROOT},
-    {"lefthook.yml", HOOKS, REVIEWED},
     {".lefthook.yml", HOOKS, REVIEWED},
     {"lefthook-local.yml", HOOKS, REVIEWED},
     {".githooks", "git may be told to run these hooks", REVIEWED_AT_ROOT},
-    {".pnpmfile.cjs", "pnpm runs it", REVIEWED},
     {".gitattributes", "it chooses the filters and drivers that git runs"},
     {"sitecustomize.py", PYTHON},
     {"usercustomize.py", PYTHON},
@@ -52,7 +48,8 @@ static const struct watched files[] = {
 static const char *const clues[] = {"HEAD", "commondir", "config", "hooks", "rebase-merge"};
 
 static const char *const dependency_trees[] = {
-    "node_modules", "site-packages", "dist-packages", "vendor", ".venv", ".tox", ".yarn", "_deps",
+    "node_modules", "site-packages", "dist-packages", "vendor",           ".venv",
+    ".tox",         ".yarn",         "_deps",         "bower_components", "Pods",
 };
 
 int watched_contribute(const struct cage_host *host, struct cage_instance *self)

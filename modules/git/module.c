@@ -53,6 +53,7 @@ static int protect_bare_relatives(struct survey *survey, const char *common)
         {.target = "commondir", .flags = CAGE_VETTABLE},
         {.target = "gitdir", .flags = CAGE_VETTABLE},
         {.target = "hooks", .flags = CAGE_MKDIR_OK | CAGE_HAS_EXCEPTIONS},
+        {.target = "remotes", .flags = CAGE_MKDIR_OK},
     };
     const char *base = strchr(last_name(common), '*') != NULL ? "*" : last_name(common);
 

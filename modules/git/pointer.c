@@ -36,7 +36,8 @@ const char *plantable_in(struct survey *survey, const char *git_dir)
 /* What the user has waived is theirs to answer for, and is no reason to refuse the rest. */
 static bool is_guarded_git_dir(struct survey *survey, const char *git_dir)
 {
-    static const char *const names[] = {"hooks/pre-commit", "config", "commondir"};
+    static const char *const names[] = {"hooks/pre-commit", "config", "commondir",
+                                        "remotes/origin"};
 
     for (size_t i = 0; i < CAGE_COUNT(names); i++) {
         const struct cage_answer answer =
