@@ -33,7 +33,9 @@ FUZZERS =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES = $(EXTRA_PROGRAMS)
-EXTRA_DIST =
+EXTRA_DIST = .ci .clang-format .clang-tidy .gitignore README.md SECURITY.md THREAT_MODEL.md \
+	debian docs examples scripts tests
+pkgconfig_DATA = cagestack.pc
 
 # Files under etc/ that the build tree also needs in share/cagestack/.
 SHARED_FILES =
@@ -62,4 +64,14 @@ clean-local:
 
 fuzzers: $(FUZZERS)
 
-.PHONY: fuzzers
+# A build in the source tree leaves its objects among the tests.
+dist-hook:
+	chmod -R u+w $(distdir)
+	find $(distdir)/tests $(distdir)/examples \( -name '*.o' -o -name '*.so' -o -name .deps \
+		-o -name .dirstamp -o -name __pycache__ \) -prune -exec rm -rf {} +
+
+print-cppflags:
+	@echo -DPACKAGE_VERSION=\"$(VERSION)\" \
+		$(patsubst -I$(srcdir)%,-I$(abs_srcdir)%,$(AM_CPPFLAGS)) -I$(abs_builddir)/generated
+
+.PHONY: fuzzers print-cppflags

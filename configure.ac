@@ -52,5 +52,5 @@ AS_IF([test "$enable_sanitizers" = yes], [
   CAGE_PROBE_CFLAGS([HARDENING_CFLAGS], [-fsanitize=fuzzer-no-link])
 ], [CAGE_PROBE_FORTIFY([HARDENING_CFLAGS])])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile cagestack.pc])
 AC_OUTPUT

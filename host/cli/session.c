@@ -44,6 +44,10 @@ int session_parse(struct session *session, char **arguments, const struct own_fl
     session->request.places = &session->places;
     session->request.modules =
         (struct module_source){&session->loader, add_directory, find_module, nearest_module};
+    /* The applier makes its namespaces while the rest is found and read. */
+    if (session->options.will_start &&
+        native_applier.probe(&session->options, &session->platform, error) < 0)
+        return -1;
     if (places_find(&session->arena, session->workspace, &session->places, error) < 0)
         return -1;
     return loader_add_directory(&session->loader, session->places.module_dir, error);
@@ -138,7 +142,8 @@ int session_plan(struct session *session, struct error *error)
                    : seatbelt_plan_offline(&session->policy, &session->enforcement, error);
     if (session->platform_kind != native_applier.platform)
         return fail(error, "a Linux cage can be planned only on Linux");
-    if (native_applier.probe(&session->options, &session->platform, error) < 0 ||
+    if ((session->platform == NULL &&
+         native_applier.probe(&session->options, &session->platform, error) < 0) ||
         session_seal(session, error) < 0)
         return -1;
     return native_applier.plan(session->platform, &session->policy, &session->enforcement, error);

@@ -55,13 +55,24 @@ bool in_lax_tree(const struct policy *policy, const struct rule *tree, const cha
     return *end != '\0' && (name_pattern_match(tree->pattern, path, end + 1, false) & matches) != 0;
 }
 
+/* Only a name that starts inside the tree is free: .vscode/node_modules/x is not. */
 static bool is_relaxed(const struct search *search, const struct rule *rule)
 {
     const rule_list *const trees = &search->policy->tables->lax_trees;
+    const char *const path = search->path;
+    const size_t length =
+        (size_t)(name_pattern_start(rule->pattern, path, workspace_end(search->policy, path),
+                                    search->question->folds_case) -
+                 path);
+    char above[PATH_MAX];
 
-    for (size_t i = 0; (rule->flags & CAGE_LAX_OK) != 0 && i < trees->count; i++) {
+    if ((rule->flags & CAGE_LAX_OK) == 0 || length >= sizeof above)
+        return false;
+    memcpy(above, path, length);
+    above[length] = '\0';
+    for (size_t i = 0; i < trees->count; i++) {
         if (strcmp(trees->items[i]->module, rule->module) == 0 &&
-            in_lax_tree(search->policy, trees->items[i], search->question->target, NAME_COVERS))
+            in_lax_tree(search->policy, trees->items[i], above, NAME_IS | NAME_COVERS))
             return true;
     }
     return false;

@@ -141,6 +141,16 @@ unsigned name_pattern_match(const struct name_pattern *pattern, const char *path
     return found;
 }
 
+const char *name_pattern_start(const struct name_pattern *pattern, const char *path,
+                               const char *ignore_before, bool any_case)
+{
+    const struct matching matching = {pattern, ignore_before, any_case};
+
+    while (*path != '\0' && match_from(&matching, 0, path) == 0)
+        path += 1 + component_length(path + 1);
+    return path;
+}
+
 /* Returns the length of the sequence at text that folds to *ascii, or 0. */
 static size_t fold_one(const char *text, const char **ascii)
 {

@@ -29,6 +29,9 @@ const char *name_pattern_parse(struct arena *arena, const char *text, const char
 /* A set of enum name_match. A match that ends before ignore_before, within path, is left out. */
 unsigned name_pattern_match(const struct name_pattern *pattern, const char *path,
                             const char *ignore_before, bool any_case);
+/* The slash at which the first such match starts, or the end of the path. */
+const char *name_pattern_start(const struct name_pattern *pattern, const char *path,
+                               const char *ignore_before, bool any_case);
 /* One component against text that may hold one '*'. */
 bool name_glob_match(const char *glob, const char *name);
 /*

@@ -33,7 +33,8 @@ static int place_private(struct sealing *sealing, struct rule *directory)
     const struct rule *const rival = rival_grant(sealing->policy, directory);
 
     if (rival != NULL &&
-        (rival->kind == CAGE_WRITE || (directory->flags & (CAGE_YIELDS | CAGE_IN_PLACE)) != 0)) {
+        (rival->kind == CAGE_WRITE ||
+         (directory->flags & (CAGE_YIELDS | CAGE_IN_PLACE | CAGE_REDIRECTED)) != 0)) {
         directory->state = RULE_UNUSED;
         directory->placed = directory->target;
     } else if (rival != NULL || strcmp(directory->target, "/") == 0) {

@@ -165,6 +165,8 @@ enum cage_rule_flag {
     /* A private directory that is of no use elsewhere; a vetted file that is not renamed in. */
     CAGE_IN_PLACE = 1 << 17,
     CAGE_AS_WORKSPACE = 1 << 18, /* a CAGE_WRITE that only reads if the workspace is read-only */
+    /* A private directory whose users only write: if it is elsewhere, their calls are led to it. */
+    CAGE_REDIRECTED = 1 << 19,
 };
 
 /*

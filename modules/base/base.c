@@ -78,7 +78,7 @@ static const struct cage_rule fixed_rules[] = {
     RULE(CAGE_PRIVATE_DIR, .entry = "var-tmp", .target = "/var/tmp", .flags = CAGE_IN_PLACE,
          .reason = "temporary files"),
     RULE(CAGE_PRIVATE_DIR, .entry = "shm", .target = "/dev/shm",
-         .flags = CAGE_IN_PLACE | CAGE_LINUX_ONLY, .reason = "shared memory"),
+         .flags = CAGE_REDIRECTED | CAGE_LINUX_ONLY, .reason = "shared memory"),
     RULE(CAGE_ENV_SET, .target = "HOME", .value = "${home}", .flags = CAGE_EXPAND),
     RULE(CAGE_ENV_SET, .target = "TMPDIR", .value = "${tmp}", .flags = CAGE_EXPAND),
     RULE(CAGE_ENV_SET, .target = "CAGESTACK", .value = "1", .reason = "tells that it is caged"),

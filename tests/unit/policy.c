@@ -1,0 +1,219 @@
+#include "policy/decide.h"
+#include "policy/names.h"
+
+#include "unit.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const struct {
+    const char *pattern, *path;
+    unsigned match;
+} matches[] = {
+    {".envrc", "/w/.envrc", NAME_IS},
+    {".envrc", "/w/a.envrc", 0},
+    {".envrc", "/w/.envrc.sample", 0},
+    {".vscode", "/w/a/.vscode/tasks.json", NAME_COVERS},
+    {"mise.toml", "/mise.toml", NAME_IS},
+    {".git/hooks", "/w/.git", NAME_LEADS},
+    {".git/hooks", "/w/.git/hooks/.git", NAME_COVERS | NAME_LEADS},
+    {".git/hooks/*.sample", "/w/.git/hooks/a.sample", NAME_IS},
+    {".git/hooks/*.sample", "/w/.git/hooks/sample", 0},
+    {".git/modules/**/remotes", "/.git/modules/a/b", NAME_SPANNED},
+    {".git/modules/**/remotes", "/.git/modules/a/b/remotes", NAME_IS | NAME_SPANNED},
+    {".git/modules/**/remotes", "/.git/modules/refs/remotes", NAME_IS | NAME_SPANNED},
+    {".git/modules/**/remotes", "/.git/modules/a/refs/remotes", 0},
+};
+
+START_TEST(patterns_match_whole_components)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct name_pattern *pattern = NULL;
+    const char *const path = matches[_i].path;
+
+    ck_assert_ptr_null(name_pattern_parse(&arena, matches[_i].pattern, "refs:logs", &pattern));
+    ck_assert_uint_eq(name_pattern_match(pattern, path, path, false), matches[_i].match);
+}
+END_TEST
+
+static const char *const malformed[] = {"/a", "a/", "a//b", "a/../b", ".", "**", "a/**", "a*b*"};
+
+START_TEST(malformed_patterns_are_refused)
+{
+    AUTO_ARENA struct arena arena = {0};
+    const struct name_pattern *pattern = NULL;
+
+    ck_assert_ptr_nonnull(name_pattern_parse(&arena, malformed[_i], NULL, &pattern));
+}
+END_TEST
+
+static const struct cage_rule rules[] = {
+    {.kind = CAGE_WRITE, .target = "."},
+    {.kind = CAGE_READ, .target = "../shown"},
+    {.kind = CAGE_READ, .target = "../shown/secret"},
+    {.kind = CAGE_HIDE, .target = "../shown/secret"},
+    {.kind = CAGE_PROTECT, .target = "absent/deep/file"},
+    {.kind = CAGE_PROTECT_NAME, .target = ".git/config", .flags = CAGE_VETTABLE},
+    {.kind = CAGE_PROTECT_NAME, .target = ".vscode", .flags = CAGE_LAX_OK},
+    {.kind = CAGE_PROTECT, .target = "fixed/.git/config"},
+    {.kind = CAGE_LAX_TREE, .target = "node_modules"},
+    {.kind = CAGE_VET, .target = ".git/config"},
+};
+
+struct fixture {
+    struct arena arena;
+    struct places places;
+    struct policy policy;
+    char root[PATH_MAX];
+};
+
+static const char *in_root(struct fixture *fixture, const char *path)
+{
+    const char *const joined = arena_printf(&fixture->arena, "%s/%s", fixture->root, path);
+
+    ck_assert_ptr_nonnull(joined);
+    return joined;
+}
+
+/* Deny wins whatever the order, so each seed adds the rules in another. */
+static void seal(struct fixture *fixture, uint64_t seed)
+{
+    static const char *const directories[] = {"w", "shown", "shown/secret"};
+    const size_t first = unit_random(&seed, COUNT_OF(rules));
+    const size_t step = unit_random(&seed, 2) == 0 ? 3 : 7;
+    AUTO_ERROR struct error error = {0};
+
+    ck_assert_ptr_nonnull(realpath(".", fixture->root));
+    for (size_t i = 0; i < COUNT_OF(directories); i++)
+        ck_assert(mkdir(directories[i], 0700) == 0 || errno == EEXIST);
+    fixture->places = (struct places){
+        .workspace = in_root(fixture, "w"), .home = fixture->root, .home_as_named = fixture->root};
+    policy_init(&fixture->policy, &fixture->arena, &fixture->places, CAGE_LINUX);
+    for (size_t i = 0; i < COUNT_OF(rules); i++)
+        ck_assert_int_eq(policy_add(&fixture->policy, &rules[(first + i * step) % COUNT_OF(rules)],
+                                    "test", &(struct origin){0}, &error),
+                         0);
+    ck_assert_msg(policy_seal(&fixture->policy, &error) == 0, "%s", error_text(&error));
+}
+
+static const struct {
+    const char *path;
+    enum cage_op op;
+    mode_t type;
+    enum cage_verdict verdict;
+    bool folds_case;
+} answers[] = {
+    {"w/file", CAGE_OP_CREATE, S_IFREG, CAGE_ALLOWED},
+    {"w2/file", CAGE_OP_READ, S_IFREG, CAGE_DENIED},
+    {"shown/file", CAGE_OP_READ, S_IFREG, CAGE_ALLOWED},
+    {"shown/file", CAGE_OP_WRITE, S_IFREG, CAGE_DENIED},
+    {"shown/file", CAGE_OP_CONNECT, S_IFSOCK, CAGE_DENIED},
+    {"shown/secret/key", CAGE_OP_READ, S_IFREG, CAGE_DENIED},
+    {"w", CAGE_OP_MOVE_OUT, S_IFDIR, CAGE_DENIED},
+    {"w/absent", CAGE_OP_CREATE, S_IFDIR, CAGE_ALLOWED},
+    {"w/absent", CAGE_OP_CREATE, S_IFLNK, CAGE_DENIED},
+    {"w/absent/deep", CAGE_OP_MOVE_IN, S_IFDIR, CAGE_DENIED},
+    {"w/absent/deep", CAGE_OP_MOVE_OUT, S_IFDIR, CAGE_DENIED},
+    {"w/a/.git", CAGE_OP_CREATE, S_IFDIR, CAGE_ALLOWED},
+    {"w/a/.git", CAGE_OP_CREATE, S_IFLNK, CAGE_DENIED},
+    {"w/a/.git", CAGE_OP_MOVE_IN, S_IFREG, CAGE_DENIED},
+    {"w/a/.git/config", CAGE_OP_MOVE_IN, S_IFREG, CAGE_NEEDS_VET},
+    {"w/a/.git/config", CAGE_OP_MOVE_IN, S_IFLNK, CAGE_DENIED},
+    {"w/fixed/.git/config", CAGE_OP_MOVE_IN, S_IFREG, CAGE_DENIED},
+    {"w/.vscode/.git/config", CAGE_OP_MOVE_IN, S_IFREG, CAGE_DENIED},
+    {"w/.vscode", CAGE_OP_REMOVE, S_IFDIR, CAGE_DENIED},
+    {"w/a/.vscode", CAGE_OP_REMOVE, S_IFDIR, CAGE_ALLOWED},
+    {"w/node_modules/a/.vscode", CAGE_OP_CREATE, S_IFDIR, CAGE_ALLOWED},
+    {"w/.vscode/node_modules/a", CAGE_OP_CREATE, S_IFREG, CAGE_DENIED},
+    {"w/a/.vscode/node_modules/a", CAGE_OP_CREATE, S_IFREG, CAGE_DENIED},
+    {"w/a/.VSCode", CAGE_OP_CREATE, S_IFDIR, CAGE_ALLOWED},
+    {"w/a/.VSCode", CAGE_OP_CREATE, S_IFDIR, CAGE_DENIED, true},
+    {"w/a/.v\xc5\xbf"
+     "co\xe2\x80\x8c"
+     "de",
+     CAGE_OP_CREATE, S_IFDIR, CAGE_DENIED, true},
+};
+
+START_TEST(decisions_do_not_depend_on_order)
+{
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        struct fixture fixture = {0};
+
+        seal(&fixture, seed);
+
+        const struct question question = {.op = answers[_i].op,
+                                          .target = in_root(&fixture, answers[_i].path),
+                                          .type = answers[_i].type,
+                                          .folds_case = answers[_i].folds_case};
+
+        ck_assert_int_eq(policy_decide(&fixture.policy, &question).verdict, answers[_i].verdict);
+        arena_free(&fixture.arena);
+    }
+}
+END_TEST
+
+START_TEST(a_directory_that_leaves_a_lax_tree_is_copied)
+{
+    static const struct {
+        const char *from, *to;
+        bool copied;
+    } moves[] = {
+        {"w/a", "w/b", false},
+        {"w/a", "w/node_modules/a", false},
+        {"w/node_modules/a", "w/node_modules/.a", false},
+        {"w/node_modules/a", "w/a", true},
+        {"w/node_modules", "w/a", true},
+    };
+    struct fixture fixture = {0};
+
+    seal(&fixture, 0);
+    for (size_t i = 0; i < COUNT_OF(moves); i++)
+        ck_assert_int_eq(policy_move_needs_copy(&fixture.policy, in_root(&fixture, moves[i].from),
+                                                in_root(&fixture, moves[i].to)),
+                         moves[i].copied);
+    arena_free(&fixture.arena);
+}
+END_TEST
+
+START_TEST(the_resolver_agrees_with_realpath)
+{
+    static const char *const links[][2] = {
+        {"r/up", ".."}, {"r/self", "."}, {"r/a/across", "../b"}, {"r/b/loop", "loop"}};
+    static const char *const names[] = {"a",      "b",    "r",  "up", "self",
+                                        "across", "loop", "..", ".",  ""};
+    AUTO_ARENA struct arena arena = {0};
+    struct resolver resolver = {.arena = &arena};
+    char root[PATH_MAX], expected[PATH_MAX];
+    uint64_t seed = 1;
+    size_t compared = 0;
+
+    ck_assert(realpath(".", root) != NULL && mkdir("r", 0700) == 0 && mkdir("r/a", 0700) == 0 &&
+              mkdir("r/b", 0700) == 0);
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        ck_assert_int_eq(symlink(links[i][1], links[i][0]), 0);
+    for (int round = 0; round < 2000; round++) {
+        const char *path = arena_printf(&arena, "%s/r", root);
+        struct resolved resolved;
+
+        for (uint32_t depth = unit_random(&seed, 6); depth > 0; depth--)
+            path = arena_printf(&arena, "%s/%s", path, names[unit_random(&seed, COUNT_OF(names))]);
+        ck_assert_int_eq(resolve_path(&resolver, path, &resolved), 0);
+        if (realpath(path, expected) != NULL) {
+            ck_assert_str_eq(resolved.path, expected);
+            compared++;
+        }
+    }
+    ck_assert_uint_gt(compared, 500);
+}
+END_TEST
+
+void unit_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, patterns_match_whole_components, 0, COUNT_OF(matches));
+    tcase_add_loop_test(tests, malformed_patterns_are_refused, 0, COUNT_OF(malformed));
+    tcase_add_loop_test(tests, decisions_do_not_depend_on_order, 0, COUNT_OF(answers));
+    tcase_add_test(tests, a_directory_that_leaves_a_lax_tree_is_copied);
+    tcase_add_test(tests, the_resolver_agrees_with_realpath);
+}
