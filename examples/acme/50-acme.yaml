@@ -1,0 +1,4 @@
+# Puts the module under every stack on the machine.
+version: 1
+stack:
+  - module: acme
