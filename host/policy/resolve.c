@@ -24,8 +24,8 @@ static const struct sighting *look(struct resolver *resolver, struct sighting *e
     char text[PATH_MAX];
     struct stat status;
 
-    if (entry->parent->identity.mode == 0) {
-        entry->cause = entry->parent->cause;
+    if (!S_ISDIR(entry->parent->identity.mode)) {
+        entry->cause = entry->parent->identity.mode == 0 ? entry->parent->cause : ENOTDIR;
         return entry;
     }
     if (lstat(entry->path, &status) < 0) {
