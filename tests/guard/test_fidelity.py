@@ -152,3 +152,27 @@ def test_a_process_that_asks_to_be_undumpable_can_still_write(cage):
 
 def test_landlock_reports_itself_unavailable(cage):
     check(cage, refused=["call('syscall', 444, None, 0, 1)"], refusals=("ENOTSUP", "EOPNOTSUPP"))
+
+
+def test_shared_memory_is_private_to_the_run(cage):
+    name = f"/cagestack-test-{os.getpid()}"
+    check(cage, allowed=[
+        f"os.write(call('shm_open', {name!r}, os.O_RDWR | os.O_CREAT, 0o600), b'shared')",
+        f"assert os.read(call('shm_open', {name!r}, os.O_RDWR, 0), 9) == b'shared'",
+        "import multiprocessing; multiprocessing.Lock().acquire()",
+    ])
+    assert not os.path.exists("/dev/shm" + name)
+
+
+def test_only_denials_that_a_grant_would_cure_are_printed(world, cage):
+    quiet = ["write('/usr/lib/planted')", f"os.mkdir('{world.outside}/__pycache__')"]
+    stderr = check(cage, refused=[*quiet, f"write('{world.outside}/loud')"], flags=["--read", world.outside])
+    assert f"{world.outside}/loud" in stderr and "planted" not in stderr and "__pycache__" not in stderr
+
+
+def test_other_letter_cases_are_free_where_case_matters(world, cage):
+    if world.write("Probe").with_name("probe").exists():
+        pytest.skip("this file system ignores case")
+    if world.run("stat", "-fc%T", ".").stdout.strip() not in ("ext2/ext3", "btrfs", "xfs", "tmpfs", "overlayfs"):
+        pytest.skip("the guard cannot tell whether this file system ignores case")
+    check(cage, refused=["write('.envrc')"], allowed=["write('.ENVRC')"])

@@ -54,7 +54,7 @@ struct ruling judge(const struct call *call, const struct place *place, enum cag
                     mode_t type)
 {
     const struct policy *policy = call->guard->setup.policy;
-    struct question question = {op, place->path, type, .in_cage = true};
+    struct question question = {op, place->path, type, .in_cage = true, .folds_case = true};
     struct ruling ruling = {place, op, type};
 
     if (place->foreign) {
@@ -66,18 +66,16 @@ struct ruling judge(const struct call *call, const struct place *place, enum cag
         return ruling;
     }
     ruling.decision = policy_decide(policy, &question);
-    if (ruling.decision.verdict == CAGE_DENIED)
+    if (is_allowed(&ruling))
         return ruling;
 
-    /* Few names read differently when folded, so the file system is asked only about those. */
-    question.folds_case = true;
+    /* Folding only adds denials, and to few names, so the file system is asked only about those. */
+    question.folds_case = false;
 
-    const struct decision folded = policy_decide(policy, &question);
+    const struct decision exact = policy_decide(policy, &question);
 
-    if (folded.verdict != CAGE_ALLOWED && folded.verdict != ruling.decision.verdict &&
-        path_may_fold(policy, place))
-        ruling.decision = folded;
-    ruling.decision.watched |= folded.watched;
+    if (exact.verdict == ruling.decision.verdict || !path_may_fold(policy, place))
+        ruling.decision = exact;
     return ruling;
 }
 
@@ -134,6 +132,14 @@ void send_event(const struct guard *guard, const struct event *event)
         give_up(guard, "report to the supervisor", errno);
 }
 
+/* Python tries to leave its caches beside every module, and does without. */
+static bool is_routine(const struct ruling *ruling)
+{
+    const char *name = strstr(ruling->place->path, "/__pycache__");
+
+    return is_ungranted(ruling) && name != NULL && strcspn(name + 1, "/") == strlen("__pycache__");
+}
+
 void report(const struct call *call, enum event_type type, const struct ruling *ruling)
 {
     const struct rule *rule = ruling->decision.rule;
@@ -142,13 +148,17 @@ void report(const struct call *call, enum event_type type, const struct ruling *
                                 .ground = ruling->decision.ground,
                                 .file_type = ruling->type != 0 ? ruling->type : S_IFREG,
                                 .rule = rule != NULL ? (int64_t)rule->index : EVENT_NO_RULE,
+                                .number = is_routine(ruling),
                                 .text = ruling->place->path,
                                 .detail = ruling->detail};
 
     send_event(call->guard, &event);
 }
 
-/* No grant would help with what the file's own permissions forbid, such as caches in /usr. */
+/*
+ * No grant would help with what the file's own permissions forbid. A closed directory of the
+ * caller's own may be one that the applier made, and so does not count.
+ */
 static bool fails_outside_too(const struct call *call, const struct ruling *ruling)
 {
     const struct place *place = ruling->place;
@@ -156,7 +166,7 @@ static bool fails_outside_too(const struct call *call, const struct ruling *ruli
     struct statx status;
 
     return is_ungranted(ruling) && changed >= 0 && status_at(changed, "", &status) == 0 &&
-           status.stx_uid != geteuid() &&
+           (status.stx_uid != geteuid() || (status.stx_mode & S_IWUSR) != 0) &&
            faccessat(call->guard->own_fds, fd_name(changed).text, W_OK, 0) < 0 && errno == EACCES;
 }
 

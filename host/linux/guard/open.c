@@ -36,7 +36,7 @@ static bool command_can_do_it(const struct call *call, const struct ruling *ruli
 {
     const rule_list *plain = &call->guard->setup.plain;
 
-    for (size_t i = 0; i < plain->count; i++) {
+    for (size_t i = 0; i < plain->count && !ruling->place->redirected; i++) {
         if (plain->items[i] == private_home_of(ruling))
             return leave_to_landlock(call) == REPLY_CONTINUE;
     }

@@ -17,6 +17,7 @@ struct place {
     bool nameless;      /* nor any other: a pipe, a memfd or a deleted file */
     bool foreign;       /* it is on a mount outside the cage, so .path means nothing here */
     bool held_to_write; /* reached through a descriptor that is open for writing */
+    bool redirected;    /* the kernel would find something else at the caller's path */
     char name[NAME_MAX + 2];
     char path[PATH_MAX + NAME_MAX + 1];
 };

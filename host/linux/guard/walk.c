@@ -1,5 +1,8 @@
 #include "linux/guard/walk.h"
 
+#include "policy/decide.h"
+#include "util/path.h"
+
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -180,10 +183,42 @@ static int advance(struct walk *walk, char *text)
     return 0;
 }
 
+/*
+ * Without mounts, a private directory cannot stand at /dev/shm. The calls behind shm_open() and
+ * sem_open() all come here, so they can be led to where it is.
+ */
+static const struct rule *redirection(const struct call *call, const char *text)
+{
+    const struct policy *policy = call->guard->setup.policy;
+    const enum action action = call->request.action;
+    const struct question question = {CAGE_OP_CREATE, text, .in_cage = true};
+
+    if (action == ACTION_OPEN ? (call->request.flags & O_ACCMODE) != O_RDWR
+                              : action != ACTION_LINK && action != ACTION_REMOVE)
+        return NULL;
+    for (size_t i = 0; i < policy->own.count; i++) {
+        const struct rule *own = policy->own.items[i];
+
+        if ((own->flags & CAGE_REDIRECTED) != 0 && own->placed != NULL &&
+            path_beneath(text, own->target) && strchr(path_below(text, own->target), '/') == NULL &&
+            policy_decide(policy, &question).ground == GROUND_NO_GRANT)
+            return own;
+    }
+    return NULL;
+}
+
 static int begin(struct walk *walk, int fd, char *text)
 {
+    const struct rule *own = text[0] == '/' ? redirection(walk->call, text) : NULL;
+
     if (text[0] == '\0')
         return -ENOENT;
+    if (own != NULL) {
+        walk->place->redirected = true;
+        walk->place->directory = open_directory(walk, AT_FDCWD, own->placed);
+        return walk->place->directory < 0 ? walk->place->directory
+                                          : advance(walk, strrchr(text, '/') + 1);
+    }
     if (text[0] != '/') {
         const int base = caller_open_fd(walk->call, fd);
 
