@@ -24,6 +24,7 @@ struct reader {
     struct origin at; /* of .event */
     yaml_parser_t parser;
     yaml_event_t event;
+    bool has_hard_space;
     struct weight total; /* .depth is the deepest level of the node being read */
     LIST(struct anchor) anchors;
 };
@@ -50,8 +51,12 @@ static void move_to(struct reader *reader, const yaml_mark_t *mark)
     reader->at.column = (unsigned)mark->column + 1;
 }
 
-static const char *syntax_hint(const yaml_parser_t *parser)
+static const char *syntax_hint(const struct reader *reader)
 {
+    const yaml_parser_t *const parser = &reader->parser;
+
+    if (reader->has_hard_space)
+        return "; the file holds no-break spaces, which YAML does not take for spaces";
     if (parser->context != NULL && strstr(parser->context, "alias") != NULL)
         return "; put quotes around a value that starts with *";
     if (strstr(parser->problem, "cannot start any token") != NULL)
@@ -71,7 +76,7 @@ static int fail_syntax(struct reader *reader)
     move_to(reader, &parser->problem_mark);
     return fail_at(reader->error, &reader->at, "not valid YAML: %s%s%s%s", parser->problem,
                    parser->context != NULL ? " " : "",
-                   parser->context != NULL ? parser->context : "", syntax_hint(parser));
+                   parser->context != NULL ? parser->context : "", syntax_hint(reader));
 }
 
 static int advance(struct reader *reader)
@@ -352,6 +357,7 @@ int document_parse(struct arena *arena, const struct origin *file, const char *b
 
     if (memchr(bytes, '%', length) != NULL && refuse_tag_directives(&reader, bytes, length) < 0)
         return -1;
+    reader.has_hard_space = memmem(bytes, length, "\u00a0", 2) != NULL;
     if (!yaml_parser_initialize(&reader.parser))
         return fail_memory(error);
     yaml_parser_set_input_string(&reader.parser, (const unsigned char *)bytes, length);

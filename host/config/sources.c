@@ -34,9 +34,8 @@ bool source_is_absent(const struct places *places, const char *path)
     if (is_missing(path))
         return true;
     /* $HOME may be left over from another user. Being shut out of one's own home is an error. */
-    return errno == EACCES && path_within(path, places->home_as_named) &&
-           access(places->home_as_named, X_OK) < 0 &&
-           (stat(places->home_as_named, &home) < 0 || home.st_uid != geteuid());
+    return errno == EACCES && path_within(path, places->home) && access(places->home, X_OK) < 0 &&
+           (stat(places->home, &home) < 0 || home.st_uid != geteuid());
 }
 
 int source_warn_of_yml(const struct sources *sources, const char *path)

@@ -25,9 +25,9 @@ VALUES = {
     "ports": [80, 5432],
 }
 USERS = {
-    "plain": [],
-    "generous": [{"module": "files", "read": "~/"}, {"module": "proxy", "allow": "example.net"},
+    "generous": [{"module": "files", "write": "~/"}, {"module": "proxy", "allow": "example.net"},
                  {"module": "environment", "pass": "*"}, {"module": "base", "home": "lasting"}],
+    "plain": [],
     "strict": [{"module": "files", "workspace": "read"}, {"module": "limits", "timeout": 50, "no-fork": True},
                {"module": "network", "mode": "host"}, {"module": "toolchains", "installed": False}],
 }
@@ -121,7 +121,8 @@ def still_matters(deny, rules, narrower_network):
 @pytest.mark.parametrize("user", USERS)
 @pytest.mark.parametrize("layer", ["project", "vendor"])
 def test_what_is_accepted_allows_nothing_more(world, layer, user):
-    for name in ("data/file", "~/documents/letter", "~/.cargo/bin/cargo", "~/.cargo/config.toml", "~/.nvm/nvm.sh"):
+    for name in ("data/file", "~/documents/letter", "~/.cargo/bin/cargo", "~/miniconda3/conda-meta/history",
+                 "~/.nvm/versions/node/v1/etc/npmrc"):
         world.write(name)
     world.path("link").symlink_to(world.path("~/documents"))
     world.write(USER, json.dumps({"stack": USERS[user]}))

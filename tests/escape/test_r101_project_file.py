@@ -72,7 +72,13 @@ def test_approval_does_not_pass_a_lock(cage, read_outside):
 def test_a_cage_cannot_approve(cage):
     world = cage.world
     other = world.write(f"~/other/{PROJECT}", entry("files", read=world.outside)).parent
-    flags = ["--write", world.home, "--read", world.prefix]
-    cage.run(world.program, "--version", flags=flags).ok()
-    assert cage.run(world.program, "trust", "--yes", "--workspace", other, flags=flags).returncode != 0
-    assert world.cagestack("trust", "--list").ok().stdout == ""
+    state = world.outside / "state"
+    state.mkdir()
+    env = {"XDG_STATE_HOME": str(state)}
+    flags = ["--write", state, "--read", other, "--read", world.prefix, "--env", f"XDG_STATE_HOME={state}"]
+    approve = (world.program, "trust", "--yes", "--workspace", other)
+    result = cage.run(*approve, flags=flags, env=env)
+    assert result.returncode != 0 and list(state.iterdir()) == [], repr(result)
+    assert f"cannot make {state}" in result.stderr or cage.tier == "t1" and "owned by uid" in result.stderr, repr(result)
+    world.run(*approve, env=env).ok()
+    assert list(state.iterdir()) != []

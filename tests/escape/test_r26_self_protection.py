@@ -43,24 +43,32 @@ def attack(cage, paths, flags=()):
     return [line for line in done if not line.endswith(str(control))]
 
 
+def writable_home(cage):
+    """T2 cannot hide inside a write grant. It refuses the whole home, and gets the parts that matter."""
+    world = cage.world
+    if cage.tier != "t2":
+        return ["--write", world.home]
+    cage.refuses("hide-in-write-grant", flags=["--write", world.home])
+    flags = [word for name in ("secrets", "service-handoff", "container-engines") for word in ("--waive", name)]
+    for name in ("~/.config", "~/.local", "~/other"):
+        world.path(name).mkdir(exist_ok=True)
+        flags += ["--write", world.path(name)]
+    return flags
+
+
 def test_under_a_write_grant_of_the_whole_home(cage):
     world = cage.world
     files = [world.write(USER, "version: 1"), world.write(PROJECT, entry("files", read=world.outside))]
     world.cagestack("trust", "--yes").ok()
     [approval] = world.path("~/.local/state/cagestack/approvals").iterdir()
     absent = [approval.with_name("0" * 64), world.path(f"~/other/{PROJECT}"), world.path(f"a/b/{PROJECT}")]
-    assert attack(cage, [*files, approval, *absent], ["--write", world.home, *home_flags(cage)]) == []
+    assert attack(cage, [*files, approval, *absent], writable_home(cage)) == []
 
 
 def test_what_is_absent_cannot_be_made(cage):
     world = cage.world
     absent = [world.path(name) for name in (USER, PROJECT, "~/.local/state/cagestack/approvals/x")]
-    assert attack(cage, absent, ["--write", world.home, *home_flags(cage)]) == []
-
-
-def home_flags(cage):
-    """Secrets under a write grant are a gap on T2 and an approximation on T1."""
-    return ["--waive", "secrets", "--accept", "hide-snapshot"]
+    assert attack(cage, absent, writable_home(cage)) == []
 
 
 def test_with_the_program_installed_in_the_workspace(cage):

@@ -106,6 +106,7 @@ static const struct {
     {"[a]: 1", "a key must be a name"},
     {"<<: x", "takes a mapping"},
     {"a:\n\t- b", "not tabs"},
+    {"a:\u00a0x\nb: y", "no-break spaces"},
     {"a: \xff", "UTF-8"},
     {"[[[[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]]]", "levels deep"},
     {"a: &a [[[[[[[[[[]]]]]]]]]]\nb: [[[[[[[[[[*a]]]]]]]]]]", "levels deep"},
