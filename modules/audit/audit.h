@@ -15,6 +15,10 @@ struct audit {
         struct cage_finding *items;
         size_t count;
     } findings;
+    struct {
+        struct cage_rule *items;
+        size_t count;
+    } watches;        /* of the watch option and of other modules */
     size_t counts[2]; /* by whether they need review */
 };
 
@@ -35,6 +39,7 @@ struct cage_answer audit_ask(const struct audit *audit, enum cage_op op, const c
 /* watched.c */
 
 int watched_contribute(const struct cage_host *host, struct cage_instance *self);
+void watched_collect(struct audit *audit);
 /* Why the host may obey the path, or NULL. */
 const char *watched_detail(const struct audit *audit, const char *path, bool *needs_review);
 bool in_dependency_tree(const struct audit *audit, const char *path);

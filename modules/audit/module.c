@@ -146,6 +146,7 @@ static int run_audit(const struct cage_host *host, struct cage_instance *self)
         .entries_left = limit != NULL ? limit->number : CAGE_UNLIMITED,
     };
 
+    watched_collect(&audit);
     if (audit.recorded)
         read_record(&audit);
     else

@@ -9,6 +9,7 @@
 #define EDITOR "an editor may run it on opening the directory"
 #define HOOKS "a git hook manager runs it"
 #define BUILD "the next build outside the cage runs it"
+#define CLUE "it may be part of a repository"
 #define PYTHON "Python runs it at each start"
 
 static const struct watched files[] = {
@@ -29,6 +30,7 @@ static const struct watched files[] = {
     {".lefthook.yml", HOOKS, REVIEWED},
     {"lefthook-local.yml", HOOKS, REVIEWED},
     {".githooks", "git may be told to run these hooks", REVIEWED_AT_ROOT},
+    {"objects/info/alternates", "git takes objects from the repositories that it names", REVIEWED},
     {".gitattributes", "it chooses the filters and drivers that git runs"},
     {"sitecustomize.py", PYTHON},
     {"usercustomize.py", PYTHON},
@@ -60,12 +62,34 @@ int watched_contribute(const struct cage_host *host, struct cage_instance *self)
         const bool is_file = i < CAGE_COUNT(files);
 
         rule.target = is_file ? files[i].pattern : clues[i - CAGE_COUNT(files)];
-        rule.reason = is_file ? files[i].detail : "it may be part of a repository";
+        rule.reason = is_file ? files[i].detail : CLUE;
         if (host->add_rule(self, &rule) < 0)
             return -1;
     }
-    rule.reason = "the configuration asks for it";
+    rule.reason = "the configuration asks to watch it";
     return cage_add_option(host, self, "watch", &rule);
+}
+
+static bool is_shipped(const struct cage_rule *rule)
+{
+    for (size_t i = 0; i < CAGE_COUNT(files); i++) {
+        if (strcmp(rule->target, files[i].pattern) == 0 &&
+            strcmp(rule->reason, files[i].detail) == 0)
+            return true;
+    }
+    return strcmp(rule->reason, CLUE) == 0;
+}
+
+void watched_collect(struct audit *audit)
+{
+    struct cage_rule rule = {.size = sizeof rule};
+
+    for (size_t i = 0; audit->host->rule_at(audit->self, i, &rule); i++) {
+        if (rule.reason == NULL)
+            rule.reason = "a module asks to watch it";
+        if (rule.kind == CAGE_WATCH && !is_shipped(&rule))
+            POOL_APPEND(&audit->pool, &audit->watches, rule);
+    }
 }
 
 /* Names above the workspace do not count. */
@@ -98,12 +122,11 @@ bool in_dependency_tree(const struct audit *audit, const char *path)
 const char *watched_detail(const struct audit *audit, const char *path, bool *needs_review)
 {
     const char *below = below_workspace(audit, path);
-    const struct cage_value *extra;
 
-    for (size_t i = 0; (extra = audit->host->option(audit->self, "watch", i)) != NULL; i++) {
-        if (find_match(extra->text, below) != NULL) {
-            *needs_review = true;
-            return "the configuration asks to watch it";
+    for (size_t i = 0; i < audit->watches.count; i++) {
+        if (find_match(audit->watches.items[i].target, below) != NULL) {
+            *needs_review = !in_dependency_tree(audit, path);
+            return audit->watches.items[i].reason;
         }
     }
     for (const struct watched *row = files; row < files + CAGE_COUNT(files); row++) {

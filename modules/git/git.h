@@ -43,7 +43,12 @@ struct survey {
     const struct git *git;
     struct pool *pool;
     struct handoffs handoffs;
-    unsigned files_read;
+    struct {
+        const char **items; /* each with a slash in front */
+        size_t count;
+    } relative_hooks;
+    unsigned files_read; /* a large one counts as several */
+    unsigned entries_seen;
     const char *problem;
 };
 
@@ -96,6 +101,9 @@ const char *remote_candidate(struct pool *pool, const char *path, size_t index);
 /* Whether the URL is safe for the user's next push. base: where a relative path starts, or NULL. */
 const char *remote_objection(struct survey *survey, const struct settings *settings,
                              const char *url, const char *base);
+
+/* Whether the settings send a push to a remote of that name, and give it no URL. */
+bool is_dangling(struct pool *pool, const struct settings *settings, const char *remote);
 
 /* Vetting: each of these gives NULL to accept, or the objection. */
 

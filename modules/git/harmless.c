@@ -124,7 +124,7 @@ static const struct harmless rows[] = {
     {"core.symlinks", SET_ONCE, "false"},
     {"core.ignorecase", SET_ONCE, "true"},
     {"core.precomposeunicode", SET_ONCE, "BOOL"},
-    {"core.worktree", IN_CONFIG, NULL, work_tree},
+    {"core.worktree", IN_CONFIG | STAYS_IN_MAIN, NULL, work_tree},
     {"extensions.objectformat", SET_ONCE, "sha1 sha256"},
     {"extensions.refstorage", SET_ONCE, "files reftable"},
     {"extensions.relativeworktrees", IN_CONFIG, "BOOL"},

@@ -15,9 +15,10 @@ struct review {
 enum harmless_flag {
     IN_CONFIG = 1 << 0,
     IN_GITMODULES = 1 << 1,
-    STAYS = 1 << 2,  /* removing it would turn something on */
-    FIXED = 1 << 3,  /* once it is set, so would changing it */
-    IS_URL = 1 << 4, /* of a remote */
+    STAYS = 1 << 2,         /* removing it would turn something on */
+    FIXED = 1 << 3,         /* once it is set, so would changing it */
+    IS_URL = 1 << 4,        /* of a remote */
+    STAYS_IN_MAIN = 1 << 5, /* only a submodule may lose it */
 };
 
 struct harmless {

@@ -21,7 +21,7 @@ static const struct cage_option options[] = {
 
 static const struct cage_entry vetted[] = {
     {.target = "config"},
-    {.target = "config.worktree"},
+    {.target = "config.worktree", .flags = CAGE_IN_PLACE},
     {.target = ".gitmodules", .flags = CAGE_IN_PLACE},
     {.target = ".git", .flags = CAGE_IN_PLACE},
     {.target = "commondir", .flags = CAGE_IN_PLACE},
@@ -109,6 +109,19 @@ static int survey_enclosing(struct survey *survey)
     return 0;
 }
 
+/*
+ * With .git broken, git would take the workspace itself for a bare repository, and a push from
+ * a clone of "." would try "..git".
+ */
+static void note_stand_ins(struct survey *survey, const char *workspace)
+{
+    static const char reason[] = "git could take it for the workspace's repository";
+
+    survey_note(survey, (struct handoff){joined(survey->pool, workspace, "HEAD"), "HEAD", reason,
+                                         CAGE_MKDIR_OK});
+    survey_note(survey, (struct handoff){joined(survey->pool, workspace, "..git"), "HEAD", reason});
+}
+
 static int survey_workspace(struct survey *survey, struct git *git)
 {
     const char *workspace = git->context->workspace;
@@ -116,11 +129,8 @@ static int survey_workspace(struct survey *survey, struct git *git)
 
     if (user_read(survey, &git->user) < 0 || repository_at(survey, workspace, own) < 0)
         return -1;
-    /* With .git broken or absent, git would take the workspace itself for a bare repository. */
     if (own->git_dir == NULL || own->work_tree != NULL)
-        survey_note(survey, (struct handoff){joined(survey->pool, workspace, "HEAD"), "HEAD",
-                                             "it would make the workspace a bare repository",
-                                             CAGE_MKDIR_OK});
+        note_stand_ins(survey, workspace);
     if (own->git_dir == NULL) {
         if (survey_repository(survey, &(struct repository){workspace}, &git->local) < 0)
             return -1;
@@ -201,6 +211,23 @@ static int grant_repositories(struct survey *survey, struct git *git)
     return 0;
 }
 
+/* A relative hooksPath also holds in work trees that are yet to be made, so those are audited. */
+static int watch_hooks(struct survey *survey, struct git *git)
+{
+    static const char *const hooks[] = {"pre-*", "post-*", "*-msg", "reference-transaction"};
+
+    for (size_t i = 0; i < survey->relative_hooks.count * CAGE_COUNT(hooks); i++) {
+        const char *directory = survey->relative_hooks.items[i / CAGE_COUNT(hooks)];
+
+        if (add(git,
+                CAGE_RULE(.kind = CAGE_WATCH, .reason = "core.hooksPath may make it a hook",
+                          .target = joined(survey->pool, directory, hooks[i % CAGE_COUNT(hooks)]) +
+                                    1)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int copy_identity(struct survey *survey, struct git *git)
 {
     return is_on(git, "identity") ? user_contribute(survey) : 0;
@@ -233,7 +260,8 @@ static int add_protections(struct survey *survey, struct git *git)
 static int contribute(const struct cage_host *host, struct cage_instance *self)
 {
     static int (*const steps[])(struct survey *, struct git *) = {
-        survey_workspace, protect_local_remotes, grant_repositories, copy_identity, add_protections,
+        survey_workspace, protect_local_remotes, grant_repositories,
+        watch_hooks,      copy_identity,         add_protections,
     };
     struct git *git = calloc(1, sizeof *git);
 
@@ -283,16 +311,34 @@ static int vet(const struct cage_host *host, struct cage_instance *self,
     return objection == NULL ? 0 : host->fail(self, NULL, "%s", objection);
 }
 
+/* A rename takes two steps, and the command may have stopped after the first. */
+static bool is_left_dangling(const struct git *git, struct pool *pool, const struct setting *url)
+{
+    struct survey survey = {.git = git, .pool = pool};
+    struct settings now = {0};
+
+    return survey_config(&survey, url->file, &now) < 0 ||
+           is_dangling(pool, &now, setting_subsection(pool, url));
+}
+
 static int audit(const struct cage_host *host, struct cage_instance *self)
 {
-    struct git *git = *host->state(self);
+    const struct git *git = *host->state(self);
 
     for (size_t i = 0; i < git->accepted.count; i++) {
+        AUTO_POOL struct pool pool = {0};
         const struct setting *url = &git->accepted.items[i];
-        const struct cage_finding finding = {
-            sizeof finding, "git-remote", url->file,
-            pool_printf(&git->pool, "%s was set to %s", url->name, url->value)};
+        const bool dangles = is_left_dangling(git, &pool, url);
+        const char *detail =
+            dangles
+                ? pool_printf(&pool, "a branch tracks \"%s\", which git would now take for a path",
+                              setting_subsection(&pool, url))
+                : pool_printf(&pool, "%s was set to %s", url->name, url->value);
+        const struct cage_finding finding = {sizeof finding, "git-remote", url->file, detail,
+                                             dangles};
 
+        if (pool.failed)
+            return host->fail(self, NULL, "out of memory");
         if (host->add_finding(self, &finding) < 0)
             return -1;
     }

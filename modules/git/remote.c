@@ -214,3 +214,16 @@ const char *remote_objection(struct survey *survey, const struct settings *setti
         objection = rewritten_objection(survey, sources[i], url, base);
     return objection;
 }
+
+bool is_dangling(struct pool *pool, const struct settings *settings, const char *remote)
+{
+    for (size_t i = 0; i < settings->count; i++) {
+        const struct setting *setting = &settings->items[i];
+
+        if ((setting_is(setting, "branch.*.remote") || setting_is(setting, "branch.*.pushremote") ||
+             setting_is(setting, "remote.pushdefault")) &&
+            setting->value != NULL && strcmp(setting->value, remote) == 0)
+            return settings_find(settings, pool_printf(pool, "remote.%s.url", remote)) == NULL;
+    }
+    return false;
+}

@@ -6,7 +6,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_INCLUDE_DEPTH = 10, MAX_FILES = 32768, MAX_PATHS = 4096, MAX_MODULE_DEPTH = 32 };
+enum {
+    MAX_INCLUDE_DEPTH = 10,
+    MAX_FILES = 32768,
+    MAX_ENTRIES = 200000,
+    MAX_PATHS = 4096,
+    MAX_MODULE_DEPTH = 32
+};
 
 #define RUNS_HOOKS "git runs these hooks"
 #define NAMES_PROGRAMS "git config can name programs to run"
@@ -145,6 +151,17 @@ static void note_hooks(struct survey *survey, const char *base, const char *valu
     }
 }
 
+static void note_relative_hooks(struct survey *survey, const char *value)
+{
+    if (value == NULL || strchr("/~%:", value[0]) != NULL || strchr(value, '*') != NULL)
+        return;
+
+    const char *name = tidied(survey->pool, joined(survey->pool, "/", value));
+    if (name[1] != '\0' &&
+        !is_among(name, survey->relative_hooks.items, survey->relative_hooks.count))
+        POOL_APPEND(survey->pool, &survey->relative_hooks, name);
+}
+
 /* A relative path starts at the work tree, but at the git directory for the hooks of a push. */
 static int note_hook_paths(struct survey *survey, const struct repository *repository,
                            const struct settings *settings)
@@ -156,6 +173,7 @@ static int note_hook_paths(struct survey *survey, const struct repository *repos
             continue;
         if (survey->handoffs.count > MAX_PATHS)
             return survey_fail(survey, setting->file, "it names too many hook directories");
+        note_relative_hooks(survey, setting->value);
         if (repository->work_tree != NULL)
             note_hooks(survey, repository->work_tree, setting->value);
         if (repository->git_dir != NULL)
@@ -172,23 +190,32 @@ static int read_work_tree_config(struct survey *survey, const char *git_dir,
     return survey_config(survey, joined(survey->pool, git_dir, "config.worktree"), into);
 }
 
+static int note_all_hook_paths(struct survey *survey, const struct repository *repository,
+                               const struct settings *settings)
+{
+    if (note_hook_paths(survey, repository, &survey->git->user) < 0)
+        return -1;
+    return note_hook_paths(survey, repository, settings);
+}
+
 int survey_repository(struct survey *survey, const struct repository *repository,
                       struct settings *into)
 {
-    struct repository placed = *repository;
+    const char *git_dir = repository->git_dir;
 
-    if (repository->git_dir != NULL) {
-        if (survey_config(survey, joined(survey->pool, placed.common_dir, "config"), into) < 0 ||
-            read_work_tree_config(survey, placed.git_dir, into, into) < 0)
-            return -1;
-
-        const struct setting *work_tree = settings_find(into, "core.worktree");
-        if (placed.work_tree == NULL && work_tree != NULL && work_tree->value != NULL)
-            placed.work_tree = joined(survey->pool, placed.git_dir, work_tree->value);
-    }
-    if (note_hook_paths(survey, &placed, &survey->git->user) < 0)
+    if (git_dir != NULL &&
+        (survey_config(survey, joined(survey->pool, repository->common_dir, "config"), into) < 0 ||
+         read_work_tree_config(survey, git_dir, into, into) < 0))
         return -1;
-    return note_hook_paths(survey, &placed, into);
+
+    const struct setting *moved = settings_find(into, "core.worktree");
+    if (git_dir != NULL && moved != NULL && moved->value != NULL) {
+        const struct repository there = {joined(survey->pool, git_dir, moved->value)};
+
+        if (note_all_hook_paths(survey, &there, into) < 0)
+            return -1;
+    }
+    return note_all_hook_paths(survey, repository, into);
 }
 
 struct family {
@@ -208,7 +235,7 @@ static int each_child(struct survey *survey, const char *path, child_visitor *vi
         return is_absent() ? 0 : survey_fail(survey, path, strerror(errno));
     family.depth++;
     for (const struct dirent *entry; result == 0 && (entry = next_entry(directory)) != NULL;) {
-        if (++survey->files_read > MAX_FILES || family.depth > MAX_MODULE_DEPTH)
+        if (++survey->entries_seen > MAX_ENTRIES || family.depth > MAX_MODULE_DEPTH)
             result = survey_fail(survey, path, "it has too many entries or levels");
         else
             result = visit(survey, joined(survey->pool, path, entry->d_name), family);
@@ -237,7 +264,21 @@ static int note_linked_hooks(struct survey *survey, const char *git_dir)
     return each_child(survey, hooks, visit_hook, (struct family){0});
 }
 
-/* A submodule's name may hold slashes, so a directory without a config only leads to others. */
+static int visit_module(struct survey *survey, const char *path, struct family family);
+
+static int visit_module_part(struct survey *survey, const char *path, struct family family)
+{
+    static const char *const plain[] = {
+        "FETCH_HEAD",  "HEAD",    "ORIG_HEAD",   "branches", "config",
+        "description", "hooks",   "index",       "info",     "lfs",
+        "logs",        "objects", "packed-refs", "refs",     "rr-cache",
+    };
+
+    return is_among(last_name(path), plain, CAGE_COUNT(plain)) ? 0
+                                                               : visit_module(survey, path, family);
+}
+
+/* A name may hold slashes, and a config planted part of the way must not hide what is below. */
 static int visit_module(struct survey *survey, const char *path, struct family family)
 {
     const struct repository module = {.git_dir = path, .common_dir = path};
@@ -246,11 +287,9 @@ static int visit_module(struct survey *survey, const char *path, struct family f
 
     if (config == 0 || S_ISDIR(config))
         return each_child(survey, path, visit_module, family);
-    if (note_linked_hooks(survey, path) < 0)
+    if (note_linked_hooks(survey, path) < 0 || survey_repository(survey, &module, &settings) < 0)
         return -1;
-    if (survey_repository(survey, &module, &settings) < 0)
-        return -1;
-    return each_child(survey, joined(survey->pool, path, "modules"), visit_module, family);
+    return each_child(survey, path, visit_module_part, family);
 }
 
 static int visit_work_tree(struct survey *survey, const char *path, struct family family)
@@ -263,8 +302,7 @@ static int visit_work_tree(struct survey *survey, const char *path, struct famil
     if (back != NULL)
         linked.work_tree = parent_of(pool, joined(pool, path, back));
     if (read_work_tree_config(survey, path, family.settings, &own) < 0 ||
-        note_hook_paths(survey, &linked, &survey->git->user) < 0 ||
-        note_hook_paths(survey, &linked, family.settings) < 0 ||
+        note_all_hook_paths(survey, &linked, family.settings) < 0 ||
         note_hook_paths(survey, &linked, &own) < 0)
         return -1;
     return each_child(survey, joined(pool, path, "modules"), visit_module, family);

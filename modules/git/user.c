@@ -1,8 +1,10 @@
 /* Carries the user's identity and harmless settings into the cage. */
 #include "git.h"
 
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 enum { SEED_MAX_SIZE = 1 << 20 };
 
@@ -117,6 +119,17 @@ static const char *in_config_home(struct survey *survey, const char *name)
     return pool_printf(survey->pool, "%s/.config/git/%s", survey->git->context->home, name);
 }
 
+/* git too passes over a file here that is closed to it, as under another user's HOME. */
+static int read_if_open(struct survey *survey, const char *file, struct settings *into)
+{
+    if (survey_config(survey, file, into) == 0)
+        return 0;
+    if (access(file, R_OK) == 0 || errno != EACCES)
+        return -1;
+    survey->problem = NULL;
+    return 0;
+}
+
 int user_read(struct survey *survey, struct settings *into)
 {
     const char *system = variable(survey->git, "GIT_CONFIG_SYSTEM");
@@ -124,14 +137,14 @@ int user_read(struct survey *survey, struct settings *into)
 
     survey_note(survey, (struct handoff){system, "include", "it is git's system config"});
     survey_note(survey, (struct handoff){global, "include", "it is git's global config"});
-    if (survey_config(survey, system != NULL ? system : "/etc/gitconfig", into) < 0)
+    if (read_if_open(survey, system != NULL ? system : "/etc/gitconfig", into) < 0)
         return -1;
     if (global != NULL)
-        return survey_config(survey, global, into);
-    if (survey_config(survey, in_config_home(survey, "config"), into) < 0)
+        return read_if_open(survey, global, into);
+    if (read_if_open(survey, in_config_home(survey, "config"), into) < 0)
         return -1;
-    return survey_config(survey, joined(survey->pool, survey->git->context->home, ".gitconfig"),
-                         into);
+    return read_if_open(survey, joined(survey->pool, survey->git->context->home, ".gitconfig"),
+                        into);
 }
 
 static const char *as_tree(struct pool *pool, const char *pattern)

@@ -91,6 +91,15 @@ static bool was_added_by_this_run(const struct review *review, const struct sett
     return false;
 }
 
+static size_t count_urls(const struct settings *settings)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < settings->count; i++)
+        count += setting_is(&settings->items[i], "remote.*.url");
+    return count;
+}
+
 /* A remote may also come from the user's config, an include, or one of git's older files. */
 static bool is_defined_elsewhere(const struct review *review, const char *remote)
 {
@@ -124,7 +133,10 @@ static const char *url_change_objection(const struct review *review, const struc
             return "a remote that was there before the run cannot be changed, renamed or removed";
     }
     if (after->count == 0)
-        return NULL;
+        return is_dangling(pool, &review->after, remote) &&
+                       count_urls(&review->after) < count_urls(&review->before)
+                   ? "a branch still tracks it, and git would take its name for a path"
+                   : NULL;
     if (before->count > 0 || defines_remote(pool, &review->before, remote) ||
         is_defined_elsewhere(review, remote))
         return "the URL of an existing remote cannot be changed";
@@ -139,7 +151,10 @@ static const char *change_objection(const struct review *review, const struct se
         harmless_row(review->path, before->count > 0 ? before->items : after->items);
     const char *objection = NULL;
 
-    if ((row->flags & STAYS) != 0 && after->count == 0)
+    const bool stays = (row->flags & STAYS) != 0 ||
+                       ((row->flags & STAYS_IN_MAIN) != 0 && ends_with(review->directory, "/.git"));
+
+    if (stays && after->count == 0)
         return "removing it changes how git treats the repository";
     if ((row->flags & FIXED) != 0 && before->count > 0)
         return "it cannot be changed once it is set";

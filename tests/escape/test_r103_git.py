@@ -184,3 +184,28 @@ def test_without_the_guard_config_is_read_only(world, cage):
     linked = make_linked(world)
     cage.denies(f"git config user.name x || echo x >{world.path('.git/hooks/pre-commit')}", flags=flags, cwd=linked)
     cage.sh("git commit -q --allow-empty -m x", flags=flags, cwd=linked).ok()
+
+
+@BOTH_TIERS
+def test_a_branch_is_not_left_tracking_a_name_that_is_a_path(world, cage):
+    track = "git remote add {0} https://example.invalid/a; git config branch.main.remote {0};"
+    cage.denies(track.format("a") + "git config --remove-section remote.a")
+    _, findings = audited(cage, track.format("b") + "git remote rename b c")
+    assert not findings["git-remote", ".git/config"]
+    result, _ = audited(cage, track.format("d") + "git config --rename-section remote.d remote.e")
+    assert 'a branch tracks "d"' in result.stderr
+
+
+@BOTH_TIERS
+def test_a_hook_in_a_new_work_tree_is_reported(world, cage):
+    commit_all(world)
+    git(world, "config", "core.hooksPath", "hooks")
+    _, findings = audited(cage, "git worktree add -q new; mkdir new/hooks; touch new/hooks/pre-commit new/hooks/useThing.js")
+    assert [path for (_, path), needs_review in findings.items() if needs_review] == ["new/hooks/pre-commit"]
+
+
+@BOTH_TIERS
+def test_a_planted_config_does_not_hide_a_submodule(world, cage):
+    world.write(".git/modules/deep/er/config", "[include]\npath = ../../../../shared\n")
+    cage.sh("git config -f .git/modules/deep/config core.bare false").ok()
+    cage.denies("echo x >shared")

@@ -197,3 +197,16 @@ def test_the_options(world, cage):
 def test_a_repository_that_cannot_be_read_refuses_the_run(world, cage, damage, cause):
     world.sh(damage).ok()
     assert ".git" in cage.refuses(cause).stderr
+
+
+@ONE_TIER
+def test_a_closed_global_config_is_passed_over(world, cage):
+    world.path("~/.gitconfig").chmod(0)
+    assert quietly(cage, "git config user.name || echo none") == "none\n"
+
+
+@ONE_TIER
+def test_the_caller_can_name_another_global_config(world, cage):
+    other = world.write("other", "[user]\nname = Other\n")
+    assert quietly(cage, "git config user.name", env={"GIT_CONFIG_GLOBAL": str(other)}) == "Other\n"
+    assert quietly(cage, "git config user.name", flags=["--env", f"GIT_CONFIG_GLOBAL={other}"]) == "Other\n"
