@@ -2,8 +2,12 @@
 #include "../common/mode.h"
 #include "forward.h"
 
+#include <glob.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+#define SSH_DROP_INS "/etc/ssh/ssh_config.d"
 
 enum { ONLINE = CAGE_WITH_PROXY | CAGE_WITH_HOST_NETWORK };
 
@@ -68,6 +72,19 @@ static int add_callers_roots(const struct cage_host *host, struct cage_instance 
     return 0;
 }
 
+/* In a user namespace root's files have no owner, and ssh exits rather than include one. */
+static int hide_ssh_drop_ins(const struct cage_host *host, struct cage_instance *self)
+{
+    glob_t found;
+
+    if (geteuid() == 0 || glob(SSH_DROP_INS "/*.conf", GLOB_NOSORT, NULL, &found) != 0)
+        return 0;
+    globfree(&found);
+    return host->add_rule(self, CAGE_RULE(.kind = CAGE_HIDE, .flags = ONLINE | CAGE_LINUX_ONLY,
+                                          .target = SSH_DROP_INS, .entry = "ssh-drop-ins",
+                                          .reason = "ssh would refuse their owner"));
+}
+
 static int add_callers_proxy(const struct cage_host *host, struct cage_instance *self)
 {
     for (size_t i = 0; i < CAGE_COUNT(proxy_variables); i++) {
@@ -104,7 +121,7 @@ static int contribute(const struct cage_host *host, struct cage_instance *self)
         return -1;
     if (mode->number != CAGE_NET_NONE &&
         (cage_add_entries(host, self, CAGE_READ, tls_roots, CAGE_COUNT(tls_roots)) < 0 ||
-         add_callers_roots(host, self) < 0))
+         add_callers_roots(host, self) < 0 || hide_ssh_drop_ins(host, self) < 0))
         return -1;
     /* On the host's network both sides share every port already. */
     return mode->number == CAGE_NET_HOST ? add_for_host_network(host, self)

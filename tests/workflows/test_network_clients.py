@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import ssl
 import tarfile
 import zipfile
@@ -102,7 +103,8 @@ def test_npm(world, cage, site):
     world.write(site / "demo", json.dumps({"name": "demo", "dist-tags": {"latest": "1.0.0"}, "versions": {
         "1.0.0": {**manifest, "dist": {"tarball": "https://a.test/demo.tgz"}}}}))
     world.write("package.json", "{}")
-    cage.sh("npm install --no-audit --no-update-notifier --registry https://a.test/ demo", flags=ALLOWED).ok()
+    cage.sh('npm install --fetch-retries 0 --no-audit --no-update-notifier --cafile "$SSL_CERT_FILE" '
+            '--registry https://a.test/ demo', flags=ALLOWED).ok()
     assert world.path("node_modules/demo/package.json").exists()
 
 
@@ -199,3 +201,20 @@ def test_case_18_dns_and_tls_work_when_resolv_conf_links_into_run(world, cage, l
     assert world.run("readlink", "-f", "/etc/resolv.conf").stdout == "/run/resolve/resolv.conf\n"
     script = "curl -sSf https://a.test/page && cat /etc/ssl/certs/*.crt >/dev/null && ! cat /run/resolve/other"
     assert cage.sh(script, flags=["--net", "host"]).ok().stdout == "hello\n"
+
+
+@pytest.mark.as_root
+def test_ssh_starts_although_roots_drop_ins_have_no_owner_in_the_cage(world, cage):
+    need("ssh", "unshare", "setpriv")
+    if not os.path.isdir("/etc/ssh/ssh_config.d"):
+        pytest.skip("this ssh has no drop-in directory")
+    for directory in (world.root, world.root.parent):
+        directory.chmod(0o755)
+    world.run("chown", "-R", "daemon", world.root).ok()
+    as_a_user = ["unshare", "--mount", "--net", "sh", "-ec", """
+        mount -t tmpfs -o mode=755 drop-ins /etc/ssh/ssh_config.d
+        echo "Compression yes" >/etc/ssh/ssh_config.d/site.conf
+        exec setpriv --reuid=daemon --regid=daemon --clear-groups "$@"
+    """, "sh"]
+    for flags in (ALLOWED, ["--net", "host"]):
+        assert "hostname a.test" in world.run(*as_a_user, *cage.argv("ssh", "-G", "a.test", flags=flags)).ok().stdout

@@ -3,12 +3,13 @@
 import random
 import resource
 import select
+import shutil
 import socket
 import struct
 
 import pytest
 
-from harness import wait_until
+from harness import HELPERS, wait_until
 from harness.lab import OTHER_PUBLIC, PUBLIC, lab  # noqa: F401
 from harness.proxy import Inside, allow, client_hello, setting
 from harness.servers import echo, in_background, read_all, read_exactly, read_head
@@ -19,8 +20,10 @@ WEB = f"{PUBLIC}:80"
 NOISE = b"." + random.Random(4).randbytes(12 << 20)
 
 
-@pytest.fixture
-def inside(cage, lab):
+@pytest.fixture(params=["native", "portable"])
+def inside(request, world, cage, lab):
+    if request.param == "portable":
+        shutil.copy(HELPERS / "portable-proxy.so", world.install() / "lib/cagestack/cage_proxy.so")
     return Inside(cage, *allow("11.0.0.0/24", "*.a.test"))
 
 
