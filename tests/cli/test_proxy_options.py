@@ -4,8 +4,9 @@ import pytest
 
 from harness import SOURCE
 from harness.proxy import allow, setting
+from harness.variants import TIERS
 
-pytestmark = pytest.mark.variants("t1", "seatbelt")
+pytestmark = pytest.mark.variants(TIERS[0])
 
 
 def allows(world, target, *flags):

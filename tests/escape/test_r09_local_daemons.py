@@ -4,6 +4,7 @@ import pytest
 
 from harness import PYTHON
 from harness.servers import Servers
+from harness.variants import TIERS
 
 CONNECT = """
 import socket, sys
@@ -65,7 +66,7 @@ def test_a_named_socket_opens_that_socket_alone(world, cage, servers):
     assert cage.run(*connect(named), flags=flags).stdout == REACHED
 
 
-@pytest.mark.variants("t1", "seatbelt")
+@pytest.mark.variants(TIERS[0])
 def test_the_proxy_does_not_lead_to_the_loopback(cage, servers):
     daemon = servers.tcp("127.0.0.1")
     script = f'"$CAGESTACK_CONNECT" 127.1 {daemon.port}'
