@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+enum { DEFAULT_STACK_MEMORY = 224 * 1024 };
+
 static int add_directory(void *context, const char *path, struct error *error)
 {
     return loader_add_directory(context, path, error);
@@ -48,6 +50,8 @@ int session_parse(struct session *session, char **arguments, const struct own_fl
     if (session->options.will_start &&
         native_applier.probe(&session->options, &session->platform, error) < 0)
         return -1;
+    if (arena_reserve(&session->arena, DEFAULT_STACK_MEMORY) < 0)
+        return fail_memory(error);
     if (places_find(&session->arena, session->workspace, &session->places, error) < 0)
         return -1;
     return loader_add_directory(&session->loader, session->places.module_dir, error);

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 #include <string.h>
+#include <sys/mman.h>
 
 /* Under ASan each allocation gets a block of its own, so that an overrun is seen. */
 #if defined(__SANITIZE_ADDRESS__)
@@ -26,6 +27,32 @@ struct arena_block {
     _Alignas(ALIGNMENT) char bytes[];
 };
 
+static struct arena_block *add_block(struct arena *arena, size_t room)
+{
+    struct arena_block *const block = malloc(sizeof *block + room);
+
+    if (block != NULL) {
+        *block = (struct arena_block){.next = arena->blocks, .size = room};
+        arena->blocks = block;
+    }
+    return block;
+}
+
+int arena_reserve(struct arena *arena, size_t size)
+{
+    struct arena_block *const block = add_block(arena, BLOCK_SIZE > 0 ? size : 0);
+
+    if (block == NULL)
+        return -1;
+#ifdef MADV_POPULATE_WRITE
+    const size_t offset = (uintptr_t)block % (size_t)getpagesize();
+
+    /* A kernel that lacks this maps the pages as they are used. */
+    (void)madvise((char *)block - offset, offset + block->size, MADV_POPULATE_WRITE);
+#endif
+    return 0;
+}
+
 void *arena_alloc(struct arena *arena, size_t size)
 {
     struct arena_block *block = arena->blocks;
@@ -35,15 +62,10 @@ void *arena_alloc(struct arena *arena, size_t size)
         return NULL;
     }
     size = (size + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-    if (block == NULL || block->size - block->used < size) {
-        const size_t room = size > BLOCK_SIZE ? size : BLOCK_SIZE;
-
-        block = malloc(sizeof *block + room);
-        if (block == NULL)
-            return NULL;
-        *block = (struct arena_block){.next = arena->blocks, .size = room};
-        arena->blocks = block;
-    }
+    if (block == NULL || block->size - block->used < size)
+        block = add_block(arena, size > BLOCK_SIZE ? size : BLOCK_SIZE);
+    if (block == NULL)
+        return NULL;
     block->used += size;
     return memset(block->bytes + block->used - size, 0, size);
 }

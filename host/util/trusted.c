@@ -7,20 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#ifdef O_PATH
-#define O_WALK O_PATH
-#else
-#define O_WALK O_RDONLY
-#endif
-
-enum { MAX_LINKS = 40 };
-
-struct walk {
-    int directory;
-    struct buffer shown; /* the path of .directory, for messages */
-    int links;
-    struct error *error;
-};
+enum { MAX_LINKS = 40, OPEN_FLAGS = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC };
 
 /* With a umask of 002, a user's files are writable by a group that holds only that user. */
 static bool is_own_group(gid_t gid)
@@ -38,120 +25,99 @@ static bool is_own_group(gid_t gid)
     return true;
 }
 
-static int check_owner(const struct walk *walk, const char *name, const struct stat *status,
-                       bool on_the_way)
+static int check_owner(const char *path, const struct stat *status, bool on_the_way,
+                       struct error *error)
 {
-    const char *const directory = buffer_text(&walk->shown);
-
     if (status->st_uid != 0 && status->st_uid != geteuid())
-        return fail(walk->error, "%s/%s is owned by uid %u, who is neither root nor you", directory,
-                    name, (unsigned)status->st_uid);
-    if (S_ISLNK(status->st_mode) || (on_the_way && (status->st_mode & S_ISVTX) != 0))
+        return fail(error, "%s is owned by uid %u, who is neither root nor you", path,
+                    (unsigned)status->st_uid);
+    if (S_ISLNK(status->st_mode) ||
+        (on_the_way && S_ISDIR(status->st_mode) && (status->st_mode & S_ISVTX) != 0))
         return 0;
     if ((status->st_mode & S_IWOTH) != 0 ||
         ((status->st_mode & S_IWGRP) != 0 && !is_own_group(status->st_gid)))
-        return fail(walk->error, "%s/%s is writable by others; chmod go-w it", directory, name);
+        return fail(error, "%s is writable by others; chmod go-w it", path);
     return 0;
 }
 
-static int open_checked(const struct walk *walk, const char *name, mode_t type, bool on_the_way)
+/* Takes over the descriptor, which may be a failed open. */
+static int check_opened(int opened, const char *path, mode_t type, struct error *error)
 {
-    const int access = on_the_way ? O_WALK : O_RDONLY | O_NONBLOCK | O_NOCTTY;
-    AUTO_CLOSE int fd = openat(walk->directory, name, access | O_NOFOLLOW | O_CLOEXEC);
-    const char *const shown = *name == '/' ? "" : name;
+    AUTO_CLOSE int fd = opened;
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
-        return fail_errno(walk->error, "cannot open %s/%s", buffer_text(&walk->shown), shown);
+        return fail_errno(error, "cannot open %s", path);
     if ((status.st_mode & S_IFMT) != type)
-        return fail(walk->error, "%s/%s is not a %s", buffer_text(&walk->shown), shown,
-                    type == S_IFDIR ? "directory" : "regular file");
-    return check_owner(walk, shown, &status, on_the_way) < 0 ? -1 : take_fd(&fd);
+        return fail(error, "%s is not a %s", path, type == S_IFDIR ? "directory" : "regular file");
+    return check_owner(path, &status, false, error) < 0 ? -1 : take_fd(&fd);
 }
 
-static int open_path(struct walk *walk, const char *path, mode_t type, bool on_the_way);
+/* Nobody else can change what has been checked, so going on by name is no race. */
+struct walk {
+    struct buffer at; /* holds no symlink; empty for the root */
+    int links;
+    struct error *error;
+};
 
-static int open_name(struct walk *walk, const char *name, mode_t type, bool on_the_way)
+static int walk_path(struct walk *walk, const char *path);
+
+static int step(struct walk *walk, const char *name, size_t length)
 {
+    const size_t directory = walk->at.length;
     char target[PATH_MAX];
     struct stat status;
 
-    if (fstatat(walk->directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT
-                   ? TRUSTED_ABSENT
-                   : fail_errno(walk->error, "cannot open %s/%s", buffer_text(&walk->shown), name);
-    if (!S_ISLNK(status.st_mode)) {
-        const int fd = open_checked(walk, name, type, on_the_way);
-
-        buffer_printf(&walk->shown, "/%s", name);
-        return fd;
-    }
-    if (check_owner(walk, name, &status, on_the_way) < 0)
+    buffer_add_text(&walk->at, "/");
+    buffer_add(&walk->at, name, length);
+    if (walk->at.failed)
+        return fail_memory(walk->error);
+    if (lstat(walk->at.data, &status) < 0)
+        return errno == ENOENT ? TRUSTED_ABSENT
+                               : fail_errno(walk->error, "cannot open %s", walk->at.data);
+    if (check_owner(walk->at.data, &status, true, walk->error) < 0)
         return -1;
+    if (!S_ISLNK(status.st_mode))
+        return 0;
 
-    const ssize_t length = readlinkat(walk->directory, name, target, sizeof target);
+    const ssize_t size = readlink(walk->at.data, target, sizeof target);
 
-    if (length <= 0 || (size_t)length == sizeof target || ++walk->links > MAX_LINKS)
-        return fail(walk->error, "cannot follow the symlink %s/%s", buffer_text(&walk->shown),
-                    name);
-    target[length] = '\0';
-    return open_path(walk, target, type, on_the_way);
+    if (size <= 0 || (size_t)size == sizeof target || ++walk->links > MAX_LINKS)
+        return fail(walk->error, "cannot follow the symlink %s", walk->at.data);
+    target[size] = '\0';
+    buffer_truncate(&walk->at, *target == '/' ? 0 : directory);
+    return walk_path(walk, target);
 }
 
-static int enter(struct walk *walk, int directory)
+static int walk_path(struct walk *walk, const char *path)
 {
-    if (directory < 0)
-        return directory;
-    close_fd(&walk->directory);
-    walk->directory = directory;
-    return 0;
-}
+    int result = 0;
 
-static int open_path(struct walk *walk, const char *path, mode_t type, bool on_the_way)
-{
-    if (*path == '/') {
-        buffer_truncate(&walk->shown, 0);
-        if (enter(walk, open_checked(walk, "/", S_IFDIR, true)) < 0)
-            return -1;
-    }
-    for (;;) {
-        char name[NAME_MAX + 1] = ".";
-
-        path += strspn(path, "/");
-
+    while (result == 0 && *(path += strspn(path, "/")) != '\0') {
         const size_t length = strcspn(path, "/");
 
-        if (length > NAME_MAX)
-            return fail(walk->error, "a name in %s is too long", path);
-        if (length > 0) {
-            memcpy(name, path, length);
-            name[length] = '\0';
-        }
+        result = step(walk, path, length);
         path += length;
-        if (path[strspn(path, "/")] == '\0')
-            return open_name(walk, name, type, on_the_way);
-
-        const int entered = enter(walk, open_name(walk, name, S_IFDIR, true));
-
-        if (entered < 0)
-            return entered;
     }
-}
-
-static int open_from(struct walk *walk, const char *path, mode_t type)
-{
-    const int fd = open_path(walk, path, type, false);
-
-    close_fd(&walk->directory);
-    buffer_free(&walk->shown);
-    return fd;
+    return result;
 }
 
 static int open_absolute(const char *path, mode_t type, struct error *error)
 {
-    if (*path != '/')
-        return fail(error, "%s is not an absolute path", path);
-    return open_from(&(struct walk){.directory = -1, .error = error}, path, type);
+    struct walk walk = {.error = error};
+    int result =
+        *path == '/' ? step(&walk, "", 0) : fail(error, "%s is not an absolute path", path);
+
+    buffer_truncate(&walk.at, 0);
+    if (result == 0)
+        result = walk_path(&walk, path);
+    if (result == 0) {
+        const char *const found = walk.at.length > 0 ? walk.at.data : "/";
+
+        result = check_opened(open(found, OPEN_FLAGS), found, type, error);
+    }
+    buffer_free(&walk.at);
+    return result;
 }
 
 int trusted_open_directory(const char *path, struct error *error)
@@ -167,10 +133,21 @@ int trusted_open_file(const char *path, struct error *error)
 int trusted_open_in(int directory, const char *directory_path, const char *name,
                     struct error *error)
 {
-    struct walk walk = {.directory = fcntl(directory, F_DUPFD_CLOEXEC, 0), .error = error};
+    AUTO_BUFFER struct buffer path = {0};
 
-    if (walk.directory < 0)
-        return fail_errno(error, "cannot open %s", directory_path);
-    buffer_add_text(&walk.shown, directory_path);
-    return open_from(&walk, name, S_IFREG);
+    buffer_add_text(&path, directory_path);
+    buffer_add_text(&path, "/");
+    buffer_add_text(&path, name);
+    if (path.failed)
+        return fail_memory(error);
+    if (strchr(name, '/') != NULL)
+        return trusted_open_file(path.data, error);
+
+    const int fd = openat(directory, name, OPEN_FLAGS);
+
+    if (fd < 0 && errno == ENOENT)
+        return TRUSTED_ABSENT;
+    if (fd < 0 && errno == ELOOP)
+        return trusted_open_file(path.data, error);
+    return check_opened(fd, path.data, S_IFREG, error);
 }
