@@ -254,8 +254,8 @@ static void make_call(void)
     printf("%s", kind->name);
     for (size_t i = 0; kind->arguments[i] != '\0'; i++)
         arguments[i] = argument(kind->arguments[i]);
-    if (strcmp(kind->name, "creat") == 0 && stat((const char *)arguments[0], &status) == 0 &&
-        S_ISFIFO(status.st_mode)) {
+    if (strcmp(kind->name, "creat") == 0 && arguments[0] != 0 &&
+        stat((const char *)arguments[0], &status) == 0 && S_ISFIFO(status.st_mode)) {
         puts(" would wait");
         return;
     }

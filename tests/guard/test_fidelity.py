@@ -14,12 +14,12 @@ pytestmark = pytest.mark.linux
 
 @pytest.mark.variants("t1", "t2")
 def test_random_calls_end_the_same_caged_and_uncaged(world, cage):
+    if cage.tier == "t2" and cage.abi < 9:
+        pytest.skip("the sequences bind Unix sockets, which T2 refuses on this kernel")
     command = [HELPERS / "file-calls", "1", "60"]
     expected = world.run(*command).ok().stdout.splitlines()
     caged = cage.run(*command, flags=["--read", HELPERS]).ok()
     assert sum("-> ok" in line for line in expected) > len(expected) // 8
-    if cage.tier == "t2" and cage.abi < 9:
-        pytest.skip("the sequences bind Unix sockets, which T2 refuses on this kernel")
     for number, (outside, inside) in enumerate(zip(expected, caged.stdout.splitlines(), strict=True)):
         assert inside == outside, "\n".join(expected[max(0, number - 10):number])
     assert caged.stderr == ""
@@ -168,6 +168,11 @@ def test_only_denials_that_a_grant_would_cure_are_printed(world, cage):
     quiet = ["write('/usr/lib/planted')", f"os.mkdir('{world.outside}/__pycache__')"]
     stderr = check(cage, refused=[*quiet, f"write('{world.outside}/loud')"], flags=["--read", world.outside])
     assert f"{world.outside}/loud" in stderr and "planted" not in stderr and "__pycache__" not in stderr
+
+
+@pytest.mark.variants("t1")
+def test_a_write_to_a_directory_that_the_cage_lacks_is_explained(cage):
+    assert "denied create /no/such/file (nothing grants it)" in cage.denies("echo text >/no/./such/file").stderr
 
 
 def test_other_letter_cases_are_free_where_case_matters(world, cage):

@@ -1,19 +1,11 @@
 #include "linux/guard/calls.h"
 
+#include "linux/seccomp/calls.h"
+
 #include <fcntl.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
-
-/* Newer than the headers, and the same on every architecture. */
-enum {
-    NR_OPENAT2 = 437,
-    NR_LANDLOCK_CREATE_RULESET = 444,
-    NR_FCHMODAT2 = 452,
-    NR_SETXATTRAT = 463,
-    NR_REMOVEXATTRAT = 466,
-    NR_FILE_SETATTR = 469,
-};
 
 struct route {
     struct guard_call call;
@@ -47,7 +39,7 @@ static const struct route changes[] = {
     {{SYS_truncate}, ACTION_TRUNCATE, "pv"},
     {{SYS_fchmod}, ACTION_CHMOD, "dv"},
     {{SYS_fchmodat}, ACTION_CHMOD, "dpv"},
-    {{NR_FCHMODAT2}, ACTION_CHMOD, "dpvf"},
+    {{__NR_fchmodat2}, ACTION_CHMOD, "dpvf"},
     {{SYS_fchown}, ACTION_CHOWN, "dvv"},
     {{SYS_fchownat}, ACTION_CHOWN, "dpvvf"},
 #ifdef SYS_renameat
@@ -80,11 +72,11 @@ static const struct route changes[] = {
     {{SYS_umask}, ACTION_UMASK, "v"},
     {WHEN(SYS_close, 0, DRAFT_FD), ACTION_CLOSE, "d"},
     {WHEN(SYS_prctl, 0, PR_SET_DUMPABLE), ACTION_SET_DUMPABLE, "vv"},
-    {{NR_LANDLOCK_CREATE_RULESET}, ACTION_LANDLOCK, ""},
-    {{NR_OPENAT2}, ACTION_ABSENT, ""},
-    {{NR_SETXATTRAT}, ACTION_ABSENT, ""},
-    {{NR_REMOVEXATTRAT}, ACTION_ABSENT, ""},
-    {{NR_FILE_SETATTR}, ACTION_ABSENT, ""},
+    {{__NR_landlock_create_ruleset}, ACTION_LANDLOCK, ""},
+    {{__NR_openat2}, ACTION_ABSENT, ""},
+    {{__NR_setxattrat}, ACTION_ABSENT, ""},
+    {{__NR_removexattrat}, ACTION_ABSENT, ""},
+    {{__NR_file_setattr}, ACTION_ABSENT, ""},
 
     /* These change a file, or make a name, through a descriptor that is open only for reading. */
     IOCTL(_IOC_WRITE, 'f', 2, sizeof(long), sizeof(int)), /* FS_IOC_SETFLAGS */

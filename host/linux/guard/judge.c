@@ -54,7 +54,8 @@ struct ruling judge(const struct call *call, const struct place *place, enum cag
                     mode_t type)
 {
     const struct policy *policy = call->guard->setup.policy;
-    struct question question = {op, place->path, type, .in_cage = true, .folds_case = true};
+    struct question question = {
+        op, place->path, type, .in_cage = true, .folds_case = true, .value = place->link_text};
     struct ruling ruling = {place, op, type};
 
     if (place->foreign) {

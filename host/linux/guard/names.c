@@ -74,6 +74,7 @@ int handle_symlink(const struct call *call)
 
     if (result <= 0)
         return result < 0 ? result : -ENOENT;
+    place.link_text = text;
     if ((result = prepare(call, &call->request.at, S_IFLNK, &place, &ruling)) < 0)
         return result;
     return record(call, &ruling, or_errno(symlinkat(text, place.directory, place.name)));

@@ -10,14 +10,15 @@ struct place {
     int directory; /* O_PATH; -1 if the object was reached through a descriptor */
     int object;    /* O_PATH; -1 if it is absent or was not looked up */
     struct statx status;
-    bool slash;         /* the name was followed by one */
-    bool absent;        /* the directory exists and has no such name */
-    bool lost;          /* a directory on the way is absent; .path is what was meant */
-    bool unlinked;      /* the object no longer has this name */
-    bool nameless;      /* nor any other: a pipe, a memfd or a deleted file */
-    bool foreign;       /* it is on a mount outside the cage, so .path means nothing here */
-    bool held_to_write; /* reached through a descriptor that is open for writing */
-    bool redirected;    /* the kernel would find something else at the caller's path */
+    bool slash;            /* the name was followed by one */
+    bool absent;           /* the directory exists and has no such name */
+    bool lost;             /* a directory on the way is absent; .path is what was meant */
+    bool unlinked;         /* the object no longer has this name */
+    bool nameless;         /* nor any other: a pipe, a memfd or a deleted file */
+    bool foreign;          /* it is on a mount outside the cage, so .path means nothing here */
+    bool held_to_write;    /* reached through a descriptor that is open for writing */
+    bool redirected;       /* the kernel would find something else at the caller's path */
+    const char *link_text; /* of the symlink that is to be made here, or NULL */
     char name[NAME_MAX + 2];
     char path[PATH_MAX + NAME_MAX + 1];
 };
