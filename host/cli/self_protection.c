@@ -24,7 +24,7 @@ static int add_directories(struct policy *policy, struct error *error)
         {CAGE_PROTECT, {CAGE_AS_WRITTEN, places->site_dir, "the site's configuration"}},
         {CAGE_PROTECT, {CAGE_CONFIG_HOME, "cagestack", "your configuration"}},
         {CAGE_PROTECT, {CAGE_STATE_HOME, "cagestack", "your approvals"}},
-        {CAGE_HIDE, {CAGE_CACHE_HOME, "cagestack", "what other cages keep", CAGE_BULKY}},
+        {CAGE_PROTECT, {CAGE_CACHE_HOME, "cagestack", "what other cages keep", CAGE_BULKY}},
     };
 
     for (size_t i = 0; i < COUNT_OF(rows); i++) {

@@ -11,7 +11,7 @@ struct question {
     /* The path is as the command sees it. Otherwise the question is about the host's file. */
     bool in_cage;
     bool folds_case;                      /* its file system ignores case */
-    const char *value;                    /* CAGE_OP_ENV: the caller's value, or NULL */
+    const char *value;                    /* a variable's value or a new symlink's text; or NULL */
     const struct cage_endpoint *endpoint; /* CAGE_OP_DIAL, as for cage_host.decide_dial */
     const struct cage_endpoint *resolved;
 };

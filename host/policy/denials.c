@@ -3,6 +3,7 @@
 #include "policy/names.h"
 #include "policy/sealing.h"
 #include "util/path.h"
+#include "util/text.h"
 
 #include <limits.h>
 #include <string.h>
@@ -172,14 +173,24 @@ static bool visit_pinned_ancestors(const struct search *search)
     return true;
 }
 
+/* A sibling under "**" is protected alike. git makes such a link to learn if it can make any. */
+static bool links_within_span(const struct question *question, const struct rule *rule)
+{
+    const char *const text = question->value;
+
+    return text != NULL && *text != '.' && strchr(text, '/') == NULL &&
+           !text_list_has(rule->pattern->stops, text, strlen(text));
+}
+
 /* A symlink or a moved directory on the way to a name would bring unchecked content with it. */
-static bool smuggles(const struct question *question, unsigned match)
+static bool smuggles(const struct question *question, const struct rule *rule, unsigned match)
 {
     if ((match & (NAME_LEADS | NAME_SPANNED)) == 0)
         return false;
     if (question->op == CAGE_OP_MOVE_IN)
         return (match & NAME_LEADS) != 0 || !is_regular(question);
-    return question->op == CAGE_OP_CREATE && S_ISLNK(question->type);
+    return question->op == CAGE_OP_CREATE && S_ISLNK(question->type) &&
+           ((match & NAME_LEADS) != 0 || !links_within_span(question, rule));
 }
 
 static bool visit_names(struct search *search)
@@ -201,12 +212,12 @@ static bool visit_names(struct search *search)
 
         const bool protects = (match & (NAME_IS | NAME_COVERS)) != 0;
 
-        if (!protects && !smuggles(question, match))
+        if (!protects && !smuggles(question, rule, match))
             continue;
         if (is_relaxed(search, rule))
             search->relaxed = rule;
         else if ((protects && !visit_protection(search, rule, (match & NAME_COVERS) == 0)) ||
-                 (smuggles(question, match) && !visit_pin(search, rule)))
+                 (smuggles(question, rule, match) && !visit_pin(search, rule)))
             return false;
     }
     return true;

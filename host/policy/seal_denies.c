@@ -238,7 +238,12 @@ int anchor_names(struct sealing *sealing)
     for (size_t i = 0; i < policy->grants.count; i++) {
         const struct rule *const grant = policy->grants.items[i];
 
-        if (grant->kind != CAGE_WRITE || !S_ISDIR(grant->identity.mode))
+        /* A workspace that is granted for reading may still lie in a writable tree. */
+        const bool writable =
+            grant->kind == CAGE_WRITE || (strcmp(grant->target, policy->places->workspace) == 0 &&
+                                          write_grant_over(policy, grant->target) != NULL);
+
+        if (!writable || !S_ISDIR(grant->identity.mode))
             continue;
         for (size_t j = 0; j < policy->names.count; j++) {
             if (anchor_name(sealing, policy->names.items[j], grant->target) < 0)

@@ -44,6 +44,7 @@ static const struct cage_entry files[] = {
     {CAGE_CONFIG_HOME, "git/credentials", "git passwords"},
     {CAGE_CONFIG_HOME, "containers/auth.json", "registry passwords"},
     {CAGE_RUNTIME_DIR, "containers/auth.json", "registry passwords", CAGE_LINUX_ONLY},
+    {CAGE_CACHE_HOME, "cagestack", "the logins and caches of other cages", STORE},
     {CAGE_CACHE_HOME, "huggingface/token", "a Hugging Face token"},
     {CAGE_CACHE_HOME, "huggingface/stored_tokens", "Hugging Face tokens"},
 

@@ -86,6 +86,7 @@ struct finder {
     const struct cage_host *host;
     struct cage_instance *self;
     const char *home;
+    bool grants; /* without, it still hides, since another grant may reach the tokens */
 };
 
 /* Returns false if it is too long to exist. */
@@ -156,11 +157,12 @@ static int grant(const struct finder *finder, const struct installation *row, co
 
     if (holds_the_home(finder, granted))
         return 0;
-    if (host->add_rule(finder->self,
+    if (finder->grants &&
+        host->add_rule(finder->self,
                        CAGE_RULE(.kind = CAGE_READ, .target = granted, .flags = CAGE_OPTIONAL,
                                  .reason = "an installed toolchain")) < 0)
         return -1;
-    if ((row->treatment & EXPORTED) != 0 &&
+    if (finder->grants && (row->treatment & EXPORTED) != 0 &&
         host->add_rule(finder->self, CAGE_RULE(.kind = CAGE_ENV_SET, .target = row->variable,
                                                .value = root, .reason = "where it is installed")) <
             0)
@@ -185,14 +187,16 @@ static int find(const struct finder *finder, const struct installation *row)
                                                                       : 0;
 }
 
-int grant_installations(const struct cage_host *host, struct cage_instance *self)
+int grant_installations(const struct cage_host *host, struct cage_instance *self, bool grants)
 {
-    const struct finder finder = {host, self, host->context(self)->home};
+    const struct finder finder = {host, self, host->context(self)->home, grants};
 
     for (size_t i = 0; i < CAGE_COUNT(installations); i++) {
         if (find(&finder, &installations[i]) < 0)
             return -1;
     }
+    if (!grants)
+        return 0;
     for (size_t i = 0; i < CAGE_COUNT(settings); i++) {
         if (host->add_rule(self, CAGE_RULE(.kind = CAGE_ENV_PASS, .target = settings[i],
                                            .reason = "a toolchain's setting")) < 0)

@@ -13,7 +13,7 @@ static int contribute(const struct cage_host *host, struct cage_instance *self)
 {
     const struct cage_value *const installed = host->option(self, "installed", 0);
 
-    if (installed != NULL && installed->number != 0 && grant_installations(host, self) < 0)
+    if (grant_installations(host, self, installed != NULL && installed->number != 0) < 0)
         return -1;
     return redirect_caches(host, self);
 }
