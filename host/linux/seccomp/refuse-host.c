@@ -133,7 +133,10 @@ static void refuse_ip_sockets(struct filter *filter)
 {
     static const struct response offline = {REFUSE, EACCES,
                                             "the network is off; --net host turns it on"};
+    const struct response probe = {REFUSE, EACCES, offline.detail, .quiet = true};
 
+    /* Libraries try IPv6 as they load. A real client goes on to IPv4, which is printed. */
+    clause_add(filter, __NR_socket, &probe, WHEN(IS(LOW(0), AF_INET6)));
     /* Not only IP itself: families such as SMC and RDS travel over it. */
     clause_add(filter, __NR_socket, &offline,
                WHEN(IS_NOT(LOW(0), AF_UNIX), IS_NOT(LOW(0), AF_NETLINK), IS_NOT(LOW(0), AF_ALG)));
