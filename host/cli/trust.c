@@ -43,10 +43,44 @@ static bool strike(text_list *earlier, const char *text)
     return false;
 }
 
-static void add_changes(struct buffer *out, const struct project *project, bool loosening,
+/* The rule that a waiver of one entry lifts, whose reason says what is at stake; or NULL. */
+static const struct rule *lifted_by(const struct policy *policy, const struct change *change)
+{
+    for (size_t i = 0; i < policy->waivers.count; i++) {
+        const struct waiver *const waiver = &policy->waivers.items[i];
+
+        if (waiver->entry == NULL || !same_place(&waiver->origin, &change->origin))
+            continue;
+        for (size_t j = 0; j < policy->rules.count; j++) {
+            const struct rule *const rule = policy->rules.items[j];
+
+            if (rule->state == RULE_WAIVED && strcmp(rule->module, waiver->module) == 0 &&
+                strcmp(rule->entry, waiver->entry) == 0)
+                return rule;
+        }
+    }
+    return NULL;
+}
+
+/* Once after each run of changes to one option. */
+static void add_meaning(struct buffer *out, const struct session *session, size_t index)
+{
+    const struct project *const project = &session->config.project;
+    const struct change *const change = &project->changes.items[index];
+    const struct rule *const lifted = lifted_by(&session->policy, change);
+
+    if (lifted != NULL && lifted->reason != NULL)
+        text_line(out, "      (it is denied because: %s)", lifted->reason);
+    else if (change->help != NULL && (index + 1 == project->changes.count ||
+                                      change[1].help != change->help || !change[1].loosens))
+        text_line(out, "      (%s)", change->help);
+}
+
+static void add_changes(struct buffer *out, const struct session *session, bool loosening,
                         struct approval *earlier)
 {
-    const struct change *last = NULL;
+    const struct project *const project = &session->config.project;
+    const char *heading = loosening ? "\nIt loosens the cage:\n" : "\nThese allow nothing more:\n";
 
     for (size_t i = 0; i < project->changes.count; i++) {
         const struct change *const change = &project->changes.items[i];
@@ -54,37 +88,36 @@ static void add_changes(struct buffer *out, const struct project *project, bool 
 
         if (change->loosens != loosening)
             continue;
-        if (last == NULL)
-            buffer_add_text(out, loosening ? "\nIt loosens the cage:\n"
-                                           : "\nThese allow nothing more:\n");
-        if (loosening && change->help != NULL && (last == NULL || last->help != change->help))
-            text_line(out, "  (%s)", change->help);
+        buffer_add_text(out, heading);
+        heading = "";
         change_add(&text, change);
         out->failed |= text.failed;
 
         const bool is_new =
             earlier->digest != NULL && !strike(&earlier->changes, buffer_text(&text));
 
-        text_line(out, "    line %u %s%s", change->origin.line, buffer_text(&text),
+        text_line(out, "  line %u %s%s", change->origin.line, buffer_text(&text),
                   is_new ? "  [new]" : "");
-        last = change;
+        if (loosening)
+            add_meaning(out, session, i);
     }
 }
 
-static void add_review(struct buffer *out, const struct project *project, struct approval *earlier)
+static void add_review(struct buffer *out, const struct session *session, struct approval *earlier)
 {
+    const struct project *const project = &session->config.project;
     const char *heading = "\nUnlike the file that you approved, it no longer:\n";
 
     text_line(out, "%s", project->path);
     text_line(out, "SHA-256 %s", project->digest);
-    add_changes(out, project, false, earlier);
-    add_changes(out, project, true, earlier);
+    add_changes(out, session, false, earlier);
+    add_changes(out, session, true, earlier);
     for (size_t i = 0; i < earlier->changes.count; i++) {
         if (earlier->changes.items[i] == NULL)
             continue;
         buffer_add_text(out, heading);
         heading = "";
-        text_line(out, "    %s", earlier->changes.items[i]);
+        text_line(out, "  %s", earlier->changes.items[i]);
     }
     buffer_add_text(out, "\n");
 }
@@ -120,7 +153,7 @@ static int approve(struct session *session, bool yes, struct buffer *out, struct
         return project_require_approval(project, error);
     if (project->standing == PROJECT_ABSENT)
         return fail(error, "there is no %s to approve", project->path);
-    add_review(out, project, &earlier);
+    add_review(out, session, &earlier);
     if (project->standing == PROJECT_APPROVED) {
         text_line(out, "It is already approved.");
         return 0;

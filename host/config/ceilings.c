@@ -1,6 +1,6 @@
 /* Holds the sealed rules, whichever module made them, against the rights of their layers. */
+#include "config/project.h"
 #include "config/site.h"
-
 #include "policy/hosts.h"
 #include "util/path.h"
 
@@ -16,13 +16,6 @@ struct judge {
     struct resolver resolver;
     struct error *error;
 };
-
-static bool same_place(const struct origin *left, const struct origin *right)
-{
-    return left->layer == right->layer && left->line == right->line &&
-           left->column == right->column && left->file != NULL && right->file != NULL &&
-           strcmp(left->file, right->file) == 0;
-}
 
 /* A listener on a port that a layer asked for, rather than a service's own. */
 static bool is_forward(const struct rule *rule)

@@ -150,9 +150,11 @@ static int merge_system(struct load *load)
 
 static int merge_user(struct load *load)
 {
-    const struct layer_file *file;
+    const bool replaced =
+        trial_is(load, LAYER_USER) && strcmp(path_last(load->trial->origin.file), USER_FILE) == 0;
+    const struct layer_file *file = NULL;
 
-    if (sources_user(&load->sources, &file) < 0 ||
+    if ((!replaced && sources_user(&load->sources, &file) < 0) ||
         (file != NULL && merge_layer(&load->merge, file) < 0))
         return -1;
     return trial_is(load, LAYER_USER) ? merge_layer(&load->merge, load->trial) : 0;
@@ -208,12 +210,11 @@ int config_load(struct arena *arena, const struct config_request *request, struc
 
     if (begin(&load, arena, request, config, error) < 0)
         return -1;
-    if (request->trial_file != NULL) {
-        if (sources_named_file(&load.sources, request->trial_layer, request->trial_file,
-                               &load.trial) < 0)
-            return -1;
+    if (request->trial_file != NULL && sources_named_file(&load.sources, request->trial_layer,
+                                                          request->trial_file, &load.trial) < 0)
+        return -1;
+    if (load.trial != NULL)
         config->trial_layer = load.trial->origin.layer;
-    }
     /* What a lock forbids is reported first, since no approval would help. */
     if (merge_system(&load) < 0 || merge_user(&load) < 0 || merge_project(&load) < 0 ||
         merge_flags(&load) < 0)

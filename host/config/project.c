@@ -112,6 +112,13 @@ int project_judge(const struct sources *sources, const char *given_digest, struc
     return 0;
 }
 
+bool same_place(const struct origin *left, const struct origin *right)
+{
+    return left->layer == right->layer && left->line == right->line &&
+           left->column == right->column && left->file != NULL && right->file != NULL &&
+           strcmp(left->file, right->file) == 0;
+}
+
 void change_add(struct buffer *out, const struct change *change)
 {
     text_add_escaped(out, change->text);

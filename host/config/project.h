@@ -13,3 +13,5 @@ MUST_CHECK int project_judge(const struct sources *sources, const char *given_di
 MUST_CHECK int project_require_approval(const struct project *project, struct error *error);
 /* "adds ~/data to files.read (/home/me/data)", escaped. */
 void change_add(struct buffer *out, const struct change *change);
+/* Whether a rule or waiver with the one origin comes from the value with the other. */
+bool same_place(const struct origin *left, const struct origin *right);

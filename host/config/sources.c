@@ -277,7 +277,7 @@ int sources_drop_ins(const struct sources *sources, enum layer layer, layer_list
 
 int sources_user(const struct sources *sources, const struct layer_file **file)
 {
-    const char *const path = path_join(sources->arena, sources->places->user_dir, "config" SUFFIX);
+    const char *const path = path_join(sources->arena, sources->places->user_dir, USER_FILE);
 
     *file = NULL;
     if (path == NULL)

@@ -4,6 +4,7 @@
 #include "config/layer.h"
 
 #define DEFAULT_STACK "default"
+#define USER_FILE "config.yaml"
 
 typedef LIST(const struct layer_file *) layer_list;
 typedef LIST(const char *) text_list;

@@ -152,3 +152,8 @@ def test_an_unreadable_user_file_is_not_taken_for_absent(world):
         refused(world.cagestack("check"), "Permission denied")
     finally:
         os.chmod(directory, 0o700)
+
+
+def test_a_new_user_file_is_checked_in_place_of_the_old(world):
+    world.write(USER, "broken: true")
+    world.cagestack("check", world.write(world.outside / "config.yaml", "version: 1")).ok()

@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from harness import SOURCE, need
 from harness.layers import PROJECT, USER, allows, entry, refused
 
 
@@ -58,7 +59,7 @@ def test_the_review_shows_what_changed_as_text(asking):
     asking.write(PROJECT, entry("files", read=asking.outside, protect="a\x1b[2K\rb"))
     shown = asking.cagestack("trust").stdout
     assert r"adds a\x1b[2K\x0db to files.protect  [new]" in shown and "files.read  [new]" not in shown
-    assert "it no longer:\n    adds private to files.hide" in shown
+    assert "it no longer:\n  adds private to files.hide" in shown
 
 
 def test_removal_stops_the_run_until_revoked(asking):
@@ -124,3 +125,30 @@ def test_a_project_never_loads_code(world):
     refused(world.cagestack("trust", "--yes"), "a project cannot load it")
     world.write(PROJECT, entry("extra", control="optional"))
     assert allows(world, "write", "x")
+
+
+def test_the_review_says_what_a_waiver_puts_at_stake(world):
+    world.write(PROJECT, "waive: ['trust-handoff:.git/hooks']")
+    assert "git runs these hooks" in world.cagestack("trust").stdout
+
+
+MISMARKED = """
+#include <cagestack/module.h>
+static const struct cage_option options[] = {{"paths", CAGE_PATHS, CAGE_TIGHTENS, NULL, "help"}};
+static int contribute(const struct cage_host *host, struct cage_instance *self)
+{
+    return cage_add_option(host, self, "paths", CAGE_RULE(.kind = CAGE_READ, .reason = "a slip"));
+}
+CAGE_MODULE(.name = "slip", .summary = "grants", .module_class = CAGE_FEATURE, CAGE_OPTIONS(options),
+            .contribute = contribute)
+"""
+
+
+def test_a_list_that_is_marked_as_tightening_cannot_grant(world):
+    need("cc")
+    module = world.install() / "lib/cagestack/cage_slip.so"
+    world.run("cc", "-shared", "-fPIC", f"-I{SOURCE}/include", "-xc", "-", "-o", module, input=MISMARKED).ok()
+    world.write(USER, entry("slip", paths=world.runtime))
+    assert allows(world, "read", world.runtime)
+    world.write(PROJECT, entry("slip", paths=world.outside))
+    refused(ask(world), 'module "slip" marks "paths" as tightening')
