@@ -3,12 +3,14 @@
 static int become(struct session *session, char **arguments, struct error *error)
 {
     struct run_request request = {0};
+
+    session->options.will_start = true;
+    session->options.unsupervised = true;
+
     const int parsed = session_parse(session, arguments, NULL, error);
 
     if (parsed != 0)
         return parsed == SESSION_HELP_SHOWN ? 0 : -1;
-    session->options.will_start = true;
-    session->options.unsupervised = true;
     if (session_prepare_run(session, &request, error) < 0)
         return -1;
     return run_in_place(&request, error);

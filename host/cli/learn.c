@@ -13,16 +13,13 @@ static const struct flag_setting listening_proxy = {"learn", FLAG_OPTION, "proxy
 static int try_network(struct session *session, const struct config_request *request,
                        struct error *why)
 {
-    struct applier_options options = session->options;
     struct config config = {0};
     struct policy policy = {0};
     struct stack stack = {0};
     struct platform *platform = NULL;
     struct enforcement enforcement;
 
-    options.will_start = false;
-
-    bool runs = native_applier.probe(&options, &platform, why) == 0 &&
+    bool runs = native_applier.probe(&session->options, &platform, why) == 0 &&
                 config_load(&session->arena, request, &config, why) == 0 &&
                 session_build(session, &config, &policy, &stack, why) == 0 &&
                 native_applier.plan(platform, &policy, &enforcement, why) == 0 &&
@@ -79,8 +76,10 @@ static int learn(struct session *session, char **arguments, struct error *error)
         return parsed == SESSION_HELP_SHOWN ? 0 : -1;
     session->options.observe_reads = true;
     if ((output == NULL || open_output(session, output, &file, error) == 0) &&
-        listen_for_hosts(session, error) == 0)
+        listen_for_hosts(session, error) == 0) {
+        session->options.will_start = true;
         status = session_supervise(session, &proposal, error);
+    }
     if (proposal.length > 0 && (output != NULL ? report_file_write(&file, &proposal, error)
                                                : session_print(&proposal, error)) < 0)
         status = -1;

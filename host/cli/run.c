@@ -5,7 +5,6 @@ int session_supervise(struct session *session, struct buffer *proposal, struct e
 {
     struct run_request request = {0};
 
-    session->options.will_start = true;
     if (session_prepare_run(session, &request, error) < 0) {
         if (session->report_path != NULL)
             run_report_refusal(session->report_path, &session->places, &session->policy,
@@ -19,6 +18,8 @@ int session_supervise(struct session *session, struct buffer *proposal, struct e
 
 static int run(struct session *session, char **arguments, struct error *error)
 {
+    session->options.will_start = true;
+
     const int parsed = session_parse(session, arguments, NULL, error);
 
     if (parsed != 0)
