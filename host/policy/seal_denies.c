@@ -202,7 +202,7 @@ static int needs_anchor(struct sealing *sealing, const struct rule *name, const 
 
     if (!name->pattern->literal)
         return 0;
-    if (name->pattern->parts.count == 1 && !not_directory)
+    if (name->pattern->parts.count == 1 && !not_directory && (name->flags & CAGE_REMOVABLE) == 0)
         return 1;
 
     const char *const head =
@@ -215,7 +215,8 @@ static int needs_anchor(struct sealing *sealing, const struct rule *name, const 
         return -1;
     if (not_directory)
         return resolved.identity.mode != 0 && !S_ISDIR(resolved.identity.mode);
-    return resolved.identity.mode != 0 || resolved.links.count > 0;
+    return resolved.links.count > 0 ||
+           (resolved.identity.mode != 0 && (name->flags & CAGE_REMOVABLE) == 0);
 }
 
 static int anchor_name(struct sealing *sealing, const struct rule *name, const char *root)

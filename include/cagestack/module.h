@@ -167,6 +167,7 @@ enum cage_rule_flag {
     CAGE_AS_WORKSPACE = 1 << 18, /* a CAGE_WRITE that only reads if the workspace is read-only */
     /* A private directory whose users only write: if it is elsewhere, their calls are led to it. */
     CAGE_REDIRECTED = 1 << 19,
+    CAGE_REMOVABLE = 1 << 20, /* a name that may be removed even at the root of a grant */
 };
 
 /*

@@ -29,7 +29,7 @@ static const char *const sample_hooks[] = IN_GIT_DIRS("hooks/*.sample");
 static const struct cage_entry names[] = {
     {0, ".git", "it sends git to another repository", CAGE_NOT_DIRECTORY | CAGE_VETTABLE},
     {0, ".gitconfig", "git runs commands that it names"},
-    {0, ".gitmodules", "git fetches what it names", CAGE_VETTABLE | LAX},
+    {0, ".gitmodules", "git fetches what it names", CAGE_VETTABLE | CAGE_REMOVABLE | LAX},
     {0, ".hg/hgrc", "Mercurial runs commands that it names"},
     {0, ".husky", "git runs these hooks", LAX},
     {0, ".pre-commit-config.yaml", "git hooks run what it names", LAX},
