@@ -55,6 +55,17 @@ def time_to_start(command):
     return taken
 
 
+def kill_one(process, chance):
+    """Returns the victim's place in the order of starting. Until it is executed, the command is ours too."""
+    ours = sorted({process.pid} | {pid for pid, name in living().items() if name.startswith("cage")})
+    index = int(chance.random() * len(ours))
+    try:
+        os.kill(ours[index], signal.SIGKILL)
+    except ProcessLookupError:
+        process.kill()
+    return index
+
+
 def main():
     assert os.getpid() == 1, "not in a PID namespace of its own"
     chance, rounds, command = random.Random(int(sys.argv[1])), int(sys.argv[2]), sys.argv[3:]
@@ -65,20 +76,18 @@ def main():
         if number % 4 == 0:
             process.stdout.readline()
         time.sleep(chance.uniform(0, span))
-        # Until it is executed, the command has our name too; killing it then ends the run as well.
-        ours = sorted({process.pid} | {pid for pid, name in living().items() if name.startswith("cage")})
-        index = int(chance.random() * len(ours))
-        try:
-            os.kill(ours[index], signal.SIGKILL)
-        except ProcessLookupError:
-            process.kill()
-        hits[index] += 1
+        victim = kill_one(process, chance)
+        # A helper of the set-up may have done its work already. The run goes on, and is hit again.
+        if number % 4 != 0 and process.stdout.readline():
+            hits[victim] += 1
+            victim = kill_one(process, chance)
+        hits[victim] += 1
         try:
             status = process.wait(30)
         except subprocess.TimeoutExpired:
-            sys.exit(f"round {number}: the run went on without process {index} of {ours}: {living()}")
+            sys.exit(f"round {number}: the run went on without process {victim}: {living()}")
         assert status in (-signal.SIGKILL, 125, 128 + signal.SIGKILL), f"round {number}: status {status}"
-        await_silence(f"round {number}: killing process {index} of {ours}")
+        await_silence(f"round {number}: killing process {victim}")
         process.stdout.close()
     print(dict(sorted(hits.items())))
 

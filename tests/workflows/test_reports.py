@@ -20,7 +20,7 @@ def reported(cage, script, flags=(), **options):
 
 def test_case_22_a_denial_names_the_rule_and_the_flag_that_works(cage):
     script = "echo x >.git/hooks/pre-commit"
-    ours = [line for line in cage.denies(f"({script}); ({script})").stderr.splitlines() if not line.startswith("sh:")]
+    ours = cage.denies(f"exec 2>/dev/null; ({script}); ({script})").stderr.splitlines()
     assert len(ours) == 2, ours
     assert ours[0].startswith("cagestack: denied create .git/hooks/pre-commit (trust-handoff: ")
     assert ours[1] == "  to allow it: --waive trust-handoff:.git/hooks"
