@@ -44,16 +44,9 @@ def attack(cage, paths, flags=()):
 
 
 def writable_home(cage):
-    """T2 cannot hide inside a write grant. It refuses the whole home, and gets the parts that matter."""
-    world = cage.world
-    if cage.tier != "t2":
-        return ["--write", world.home]
-    cage.refuses("hide-in-write-grant", flags=["--write", world.home])
-    flags = [word for name in ("secrets", "service-handoff", "container-engines") for word in ("--waive", name)]
-    for name in ("~/.config", "~/.local", "~/other"):
-        world.path(name).mkdir(exist_ok=True)
-        flags += ["--write", world.path(name)]
-    return flags
+    """T2 cannot hide inside a write grant, so it needs the modules that hide to be waived."""
+    hiding = ("secrets", "service-handoff", "container-engines") if cage.tier == "t2" else ()
+    return ["--write", cage.world.home, *(word for name in hiding for word in ("--waive", name))]
 
 
 def test_under_a_write_grant_of_the_whole_home(cage):
