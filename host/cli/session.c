@@ -129,14 +129,10 @@ int session_seal(struct session *session, struct error *error)
         return -1;
     for (size_t i = 0; i < session->config.warnings.count; i++)
         notice("%s", session->config.warnings.items[i]);
-    if (session_build(session, &session->config, &session->policy, &session->stack, error) < 0)
-        return -1;
-    for (size_t i = 0; i < session->policy.warnings.count; i++)
-        notice("%s", session->policy.warnings.items[i]);
-    return 0;
+    return session_build(session, &session->config, &session->policy, &session->stack, error);
 }
 
-int session_plan(struct session *session, struct error *error)
+static int plan(struct session *session, struct error *error)
 {
     if (places_check_workspace(&session->places, error) < 0)
         return -1;
@@ -151,6 +147,15 @@ int session_plan(struct session *session, struct error *error)
         session_seal(session, error) < 0)
         return -1;
     return native_applier.plan(session->platform, &session->policy, &session->enforcement, error);
+}
+
+int session_plan(struct session *session, struct error *error)
+{
+    if (plan(session, error) < 0)
+        return -1;
+    for (size_t i = 0; i < session->policy.warnings.count; i++)
+        notice("%s", session->policy.warnings.items[i]);
+    return 0;
 }
 
 int session_prepare_run(struct session *session, struct run_request *request, struct error *error)

@@ -90,9 +90,11 @@ struct policy {
 };
 
 /* Visits the active rules of one kind. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): the name is declared */
 #define FOR_EACH_RULE(name, policy, wanted)                                                        \
     for (struct rule *name = policy_next(policy, wanted, NULL); (name) != NULL;                    \
          (name) = policy_next(policy, wanted, name))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 void policy_init(struct policy *policy, struct arena *arena, const struct places *places,
                  enum cage_platform platform);

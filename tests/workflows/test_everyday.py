@@ -64,7 +64,8 @@ def test_case_19_python_semaphores_forkserver_and_asyncio(world, cage, method):
     if cage.tier == "t2" and method == "forkserver" and cage.abi < 9:
         pytest.skip("below Landlock ABI 9, T2 has no named Unix sockets")
     world.write("pool.py", PYTHON_PROCESSES)
-    assert cage.run(PYTHON, "pool.py", method).ok().stdout == "async\n6\n"
+    # The world's own temporary directory is too deep for a socket's name.
+    assert cage.run(PYTHON, "pool.py", method, env={"TMPDIR": "/tmp"}).ok().stdout == "async\n6\n"
 
 
 def test_case_19_node_runs_children(world, cage):
