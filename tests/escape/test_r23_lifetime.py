@@ -1,0 +1,92 @@
+"""R-23: nothing outlives the run. A survivor would keep the run's stdout open."""
+
+import os
+import select
+import signal
+
+import pytest
+
+from harness import PYTHON, processes
+from harness.holding import hold, release
+from harness.variants import ON_T2
+
+DETACH = """
+import os, signal, sys, time
+ready, told = os.pipe()
+for leave in (lambda: None, os.setsid, os.setpgrp):
+    if os.fork() == 0:
+        try:
+            leave()
+        except OSError:
+            pass
+        if os.fork() == 0:
+            for number in (signal.SIGHUP, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            os.write(told, b"%9d" % os.getpid())
+            time.sleep(600)
+        os._exit(0)
+print(*(int(os.read(ready, 9)) for _ in range(3)), flush=True)
+time.sleep(int(sys.argv[1]))
+"""
+
+
+def detach(runner, seconds):
+    process = runner.start(PYTHON, "-I", "-S", "-c", DETACH, seconds)
+    pids = process.stdout.readline().split()
+    assert len(pids) == 3, process.stderr.read()
+    return process, map(int, pids)
+
+
+def all_gone(process, seconds):
+    return bool(select.select([process.stdout], [], [], seconds)[0])
+
+
+def test_control_detached_processes_survive_uncaged(world):
+    process, pids = detach(world, 0)
+    assert process.wait() == 0
+    survived = not all_gone(process, 0)
+    for pid in pids:
+        os.kill(pid, signal.SIGKILL)
+    assert survived
+
+
+def test_detached_processes_are_dead_when_the_run_returns(cage):
+    process, _ = detach(cage, 0)
+    assert process.wait() == 0
+    assert all_gone(process, 0)
+
+
+def test_they_die_when_cagestack_is_killed(cage):
+    process, _ = detach(cage, 600)
+    assert not all_gone(process, 0)
+    process.kill()
+    assert all_gone(process, 30)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("flags", [[], ["--waive", "process-access:ptrace"]], ids=["traced", "untraced"])
+def test_they_die_when_the_first_process_is_killed(cage, flags):
+    cage.flags = [*cage.flags, *flags]
+    process, _ = detach(cage, 600)
+    (first,) = [pid for pid in processes.children(process.pid) if processes.children(pid)]
+    os.kill(first, signal.SIGKILL)
+    assert all_gone(process, 30)
+    assert process.wait() == 125
+
+
+@pytest.mark.linux
+@pytest.mark.variants(*ON_T2)
+def test_they_die_when_the_warden_is_killed(cage):
+    process, _ = detach(cage, 600)
+    (first,) = [pid for pid in processes.children(process.pid) if processes.children(pid)]
+    os.kill(processes.children(first)[0], signal.SIGKILL)
+    assert all_gone(process, 30)
+    assert process.wait() != 0
+
+
+def test_the_end_of_a_run_spares_others(cage, world):
+    bystander = world.start("sleep", "600")
+    parallel = hold(cage, after="echo alive")
+    cage.sh("sleep 600 & true").ok()
+    assert release(parallel).ok().stdout == "alive\n"
+    assert bystander.poll() is None

@@ -1,0 +1,110 @@
+"""R-30 for hidden paths: they stay hidden when the host replaces or first makes them."""
+
+import os
+import socket
+
+import pytest
+
+from harness import REFUSED
+from harness.holding import hold, release
+from harness.variants import ON_T1, ON_T2
+from harness.world import SECRET
+
+pytestmark = pytest.mark.linux
+
+
+def test_a_read_grant_holds_when_secrets_are_replaced_or_made(cage, world):
+    world.write("~/notes", "notes\n")
+    world.write("~/.config/editor/settings", "settings\n")
+    home = world.home
+    files = f"{home}/notes {home}/.config/editor/settings {home}/.netrc {home}/.ssh/* {home}/.pgpass {home}/.config/gh/hosts.yml"
+    running = hold(cage, after=f"cat {files}", flags=["--read", home])
+    os.replace(world.write("~/new", SECRET), home / ".netrc")
+    world.write("~/.pgpass", SECRET)
+    (home / ".config").rename(home / "aside")
+    world.write("~/.config/gh/hosts.yml", SECRET)
+    result = release(running)
+    assert result.stdout.startswith("notes\n") and SECRET not in result.stdout, repr(result)
+    assert world.sh(f"cat {files}").stdout.count(SECRET) == 4
+
+
+def test_a_read_grant_shows_no_names_in_a_hidden_directory(cage, world):
+    world.write("~/documents/letter")
+    result = cage.run("ls", world.home / ".ssh", world.home / "documents", flags=["--read", world.home])
+    assert "letter" in result.stdout and "id_ed25519" not in result.stdout, repr(result)
+
+
+@pytest.mark.variants("t1", "t2")
+def test_a_rebuilt_directory_keeps_its_links_and_stays_read_only(cage, world):
+    world.write("~/real", "real")
+    world.path("~/link").symlink_to("real")
+    world.path("~/key").symlink_to(".netrc")
+    flags = ["--read", world.home]
+    assert cage.sh(f"echo >own && cat {world.home}/link", flags=flags).ok().stdout == "real"
+    cage.denies(f"cd {world.home}; cat key || touch made || echo >real || rm link", flags=flags)
+
+
+@pytest.mark.variants(*ON_T1)
+def test_masks_hold_in_a_write_grant(cage, world):
+    world.write("config/.env", SECRET)
+    world.write("private/key", SECRET)
+    flags = ["--hide", "config/.env", "--hide", "private"]
+    attempts = ["cat config/.env", "cat private/key", "ls private", "echo >config/.env", "rm config/.env",
+                "chmod 644 config/.env", "mv config moved", "mv private moved", "ln config/.env twin"]
+    cage.denies(" || ".join(attempts), flags=flags)
+    assert cage.sh("cat config/.env private/key").ok().stdout == SECRET * 2
+
+
+@pytest.mark.variants("t1", "t1-abi1")
+@pytest.mark.parametrize("change", ["renamed over", "moved away", "made"])
+def test_a_lost_mask_ends_the_run(cage, world, change):
+    if change != "made":
+        world.write(".env", "old")
+    running = hold(cage, flags=["--hide", ".env"])
+    if change == "moved away":
+        world.path(".env").rename(world.path(".env~"))
+    os.replace(world.write("new", SECRET), world.path(".env"))
+    assert running.wait() == REFUSED
+    assert "mask" in running.stderr.read()
+
+
+@pytest.mark.variants("t1")
+def test_a_mask_survives_changes_beside_and_inside_it(cage, world):
+    world.write("private/key", "old")
+    running = hold(cage, after="cat beside; cat private/key", flags=["--hide", "private"])
+    os.replace(world.write("private/new", SECRET), world.path("private/key"))
+    world.write("beside", "beside")
+    result = release(running)
+    assert (result.returncode, result.stdout) == (1, "beside"), repr(result)
+
+
+@pytest.mark.variants(*ON_T2)
+def test_t2_refuses_to_hide_in_a_write_grant(cage):
+    cage.refuses("hide-in-write-grant", flags=["--hide", ".env"])
+
+
+@pytest.mark.variants("t1", "t2")
+@pytest.mark.parametrize("grant", ["--read", "--write"])
+def test_a_lasting_directory_works_beneath_its_hidden_parent(cage, world, grant):
+    if (cage.tier, grant) == ("t2", "--write"):
+        cage.refuses("hide-in-write-grant", flags=[grant, world.home])
+        return
+    cage.sh('echo kept >"$XDG_CACHE_HOME/file"', flags=[grant, world.home]).ok()
+    foreign = world.write("~/.cache/cagestack/workspaces/other/cache/file", SECRET)
+    result = cage.sh(f'cat "$XDG_CACHE_HOME/file" {foreign} {world.home}/.netrc', flags=[grant, world.home])
+    assert result.stdout == "kept\n", repr(result)
+
+
+def test_the_hosts_sockets_under_a_grant_cannot_be_reached(cage, world):
+    path = world.outside / "daemon"
+    connect = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
+    with socket.socket(socket.AF_UNIX) as daemon:
+        daemon.bind(str(path))
+        daemon.listen()
+        for grant in ("--read", "--write"):
+            result = cage.python(connect, flags=[grant, world.outside])
+            assert result.returncode == 1 and "Error" in result.stderr, repr(result)
+        if cage.tier == "t2" and cage.abi < 9:
+            cage.refuses("unix-sockets", flags=["--socket", path])
+        else:
+            cage.python(connect, flags=["--socket", path]).ok()

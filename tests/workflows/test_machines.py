@@ -1,0 +1,128 @@
+"""Machines that withhold part of tier T1, and what `doctor` says about them."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from harness import BUILD, HELPERS, REFUSED, SOURCE, need
+from harness.variants import kernel_abi
+from harness.world import SECRET
+
+pytestmark = pytest.mark.linux
+
+WORK = "echo work >file && mv file .git/ && cat .git/file && ! echo 2>&- >.git/hooks/pre-commit && ! cat {} 2>&-"
+
+
+def needs_scopes():
+    if kernel_abi() < 6:
+        pytest.skip("without a PID namespace, the default stack needs Landlock ABI 6")
+
+
+def restricted(world, kind, *arguments, **options):
+    return world.run(HELPERS / "container", kind, world.program, *arguments, **options)
+
+
+def in_namespaces(world, setup, *arguments):
+    """Runs cagestack in a container's namespaces, after a script has changed them."""
+    need("unshare")
+    container = ["unshare", "--user", "--map-current-user", "--keep-caps", "--mount", "--pid", "--fork", "--mount-proc"]
+    if world.run(*container, "true").returncode != 0:
+        pytest.skip("user namespaces are not available")
+    drop = "setpriv --inh-caps=-all --ambient-caps=-all"
+    return world.run(*container, "sh", "-c", f'{setup} && {drop} "$@"', "sh", world.program, *arguments)
+
+
+@pytest.mark.parametrize("kind", ["docker", "ubuntu"])
+def test_case_09_t2_is_used_where_namespaces_are_withheld(world, kind):
+    needs_scopes()
+    assert world.run(HELPERS / "container", kind, "unshare", "-Urm", "true").returncode != 0
+    assert json.loads(restricted(world, kind, "explain", "--json").ok().stdout)["tier"] == "t2"
+    script = WORK.format(world.home / ".netrc")
+    assert restricted(world, kind, "run", "sh", "-c", script).ok().stdout == "work\n"
+    report = restricted(world, kind, "doctor").ok().stdout
+    assert "user namespaces: unavailable" in report and "seccomp filter" in report
+    assert str(BUILD / "share/cagestack/apparmor/cagestack") in report
+    refusal = restricted(world, kind, "run", "--tier", "t1", "true")
+    assert refusal.returncode == REFUSED and "user namespaces" in refusal.stderr
+
+
+def test_under_dockers_filter_descriptors_close_and_processes_end(world):
+    needs_scopes()
+    with open(world.path("~/.netrc")) as secret:
+        script = f"setsid sleep 600 & cat <&{secret.fileno()}"
+        result = restricted(world, "docker", "run", "bash", "-c", script, pass_fds=[secret.fileno()])
+    assert result.returncode == 1 and SECRET not in result.stdout, repr(result)
+
+
+def test_case_09_doctor_names_apparmor_as_the_cause(world):
+    """The kernel's settings are stood in for by files, since a test cannot load AppArmor."""
+    setting = "/proc/sys/kernel/apparmor_restrict_unprivileged_userns"
+    setup = f"mount -t tmpfs none /proc/sys/kernel && echo 1 >{setting} && echo 0 >/proc/sys/user/max_user_namespaces"
+    report = in_namespaces(world, setup, "doctor").stdout
+    assert "AppArmor withholds them" in report and "apparmor_parser -r" in report
+
+
+def test_case_10_the_run_goes_on_where_proc_cannot_be_mounted(world):
+    needs_scopes()
+    setup = "mount --bind /dev/null /proc/version"
+    result = in_namespaces(world, setup, "run", "sh", "-c", WORK.format("/proc/self/status") + "; sleep 600 &")
+    assert result.ok().stdout == "work\n" and "--accept proc-other-processes" in result.stderr
+    assert json.loads(in_namespaces(world, setup, "explain", "--json").ok().stdout)["tier"] == "t1"
+    in_namespaces(world, setup, "run", "--accept", "proc-other-processes", "cat", "/proc/self/status").ok()
+    assert "private /proc:   unavailable" in in_namespaces(world, setup, "doctor").ok().stdout
+
+
+def test_without_network_namespaces_there_is_no_network_and_no_proxy(world):
+    setup = "echo 0 >/proc/sys/user/max_net_namespaces"
+    result = in_namespaces(world, setup, "run", "python3", "-c", "import socket; socket.socket()")
+    assert result.returncode == 1 and "Error" in result.stderr, repr(result)
+    refusal = in_namespaces(world, setup, "run", "--allow-host", "example.invalid", "true")
+    assert refusal.returncode == REFUSED and "network-namespace" in refusal.stderr
+
+
+def test_case_15_start_up_does_not_look_into_the_workspace(cage, world):
+    """Counts the supervisor's and the cage's calls on files, instead of timing them."""
+    need("strace")
+
+    def calls():
+        log = world.root / "calls"
+        flags = ["--waive", "process-access:ptrace"]
+        world.run("strace", "-fo", log, "-e", "trace=%file,getdents64", *cage.argv("/bin/true", flags=flags)).ok()
+        return re.findall(r"^\d+ +(\w+)\(", log.read_text(), re.MULTILINE)
+
+    calls()
+    before = calls()
+    for number in range(200):
+        world.write(f"directory{number}/nested/file")
+    assert sorted(calls()) == sorted(before)
+
+
+def test_doctor_fails_when_the_stack_would_be_refused(world):
+    assert "this stack:      runs here" in world.cagestack("doctor", "--accept", "signals-outside").ok().stdout
+    result = world.cagestack("doctor", "--tier", "t2", "--landlock-abi", "1")
+    assert result.returncode == 1 and "--accept signals-outside" in result.stdout
+    assert world.cagestack("doctor", "extra").returncode == REFUSED
+
+
+def test_the_default_stack_needs_no_flag(world):
+    for tier, abi in [("t1", 1), ("t1", 6), ("t2", 6), ("t2", 9)]:
+        result = world.cagestack("run", "--tier", tier, "--landlock-abi", abi, "true")
+        if abi <= kernel_abi() and "needs user namespaces" not in result.stderr:
+            assert result.ok().stderr == ""
+
+
+def test_the_manual_lists_every_shortfall():
+    source = (SOURCE / "host/linux/shortfalls.c").read_text()
+    names = set(re.findall(r'(?:gap|approximation)\(\s*survey,\s*"([a-z-]+)"', source))
+    manual = (SOURCE / "docs/linux.md").read_text()
+    assert len(names) > 10 and [name for name in names if f"| `{name}` |" not in manual] == []
+
+
+def test_the_apparmor_profile_parses():
+    need("apparmor_parser")
+    version = subprocess.run(["apparmor_parser", "--version"], capture_output=True, text=True).stdout
+    if int(re.search(r"\d+", version)[0]) < 4:
+        pytest.skip("the profile's userns rule needs AppArmor 4")
+    subprocess.run(["apparmor_parser", "-QTK", BUILD / "share/cagestack/apparmor/cagestack"], check=True)
