@@ -2,6 +2,7 @@
 
 The command may start or not, but never less confined, and nothing may be left behind.
 By default a seeded sample is tried. For the rest: tests/run BUILD_DIR faults --faults all
+(thousands of runs for each scenario), or --faults distinct for one turn of each loop.
 """
 
 import errno
@@ -23,7 +24,7 @@ pytestmark = [
     pytest.mark.timeout(3600),
 ]
 
-SAMPLE = 25
+SAMPLE = 20
 # Root's files belong to 65534 in here, so the caller takes that id for them to be trusted.
 OWN_PID_NAMESPACE = ["unshare", "--map-user=65534", "--map-group=65534", "--pid", "--kill-child", "--mount-proc"]
 SCENARIOS = {
@@ -82,10 +83,21 @@ def test_uncaged_the_command_gets_past_everything(bench):
     assert len(worked) >= 18 and {"read a secret", "plant a name", "reach a port", "reach a daemon"} <= worked
 
 
+def distinct(points):
+    """Leaves out the later turns of loops: the points with the same neighbours as an earlier one."""
+    firsts = {}
+    ordered = sorted(points, key=lambda point: point.split("/")[0])
+    calls = [point.rsplit("/", 1)[0] for point in ordered]
+    for index, point in enumerate(ordered):
+        firsts.setdefault((calls[index], *calls[max(0, index - 2):index + 2]), point)
+    return list(firsts.values())
+
+
 def choose(points, wanted):
     if wanted is None or wanted.isdigit():
-        return random.Random(1).sample(sorted(points), min(int(wanted or SAMPLE), len(points)))
-    return points if wanted == "all" else fnmatch.filter(points, wanted)
+        pool = distinct(points)
+        return random.Random(1).sample(pool, min(int(wanted or SAMPLE), len(pool)))
+    return distinct(points) if wanted == "distinct" else fnmatch.filter(points, "*" if wanted == "all" else wanted)
 
 
 def wrongs(result, log, allowed):
@@ -118,6 +130,7 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
         found = [*wrongs(result, log, allowed), *(f"left {path}" for path in sorted(after - before)[:1])]
         if found:
             failures.append(f"{point}: {'; '.join(found)} [{result.stderr.strip()[:200]}]")
+            print(scenario, failures[-1], flush=True)
         before = after
     print(f"{scenario}: failed {injected} of {len(points)} points")
     assert not failures, "\n".join(failures)

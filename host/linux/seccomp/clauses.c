@@ -32,6 +32,19 @@ void clause_add_each(struct filter *filter, const short *numbers, size_t count,
         clause_add(filter, numbers[i], response, ALWAYS);
 }
 
+void clause_add_guard_call(struct filter *filter, const struct guard_call *call,
+                           const struct response *response)
+{
+    const unsigned word = LOW(call->argument);
+
+    if (call->mask == 0)
+        clause_add(filter, call->number, response, ALWAYS);
+    else if (call->test == GUARD_ANY_BIT)
+        clause_add(filter, call->number, response, WHEN(HAS_ANY(word, call->mask)));
+    else
+        clause_add(filter, call->number, response, WHEN(BITS_ARE(word, call->mask, call->value)));
+}
+
 static bool clause_holds(const struct clause *clause, const struct seccomp_data *call)
 {
     for (const struct test *test = clause->tests; test < clause->tests + clause->test_count;

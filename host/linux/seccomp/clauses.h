@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "linux/guard/guard.h"
 #include "linux/seccomp/calls.h"
-#include "linux/seccomp/filter.h"
 
 #include <linux/filter.h>
 
@@ -67,6 +67,8 @@ void clause_add(struct filter *filter, int number, const struct response *respon
 /* Adds a clause without tests to each call. */
 void clause_add_each(struct filter *filter, const short *numbers, size_t count,
                      const struct response *response);
+void clause_add_guard_call(struct filter *filter, const struct guard_call *call,
+                           const struct response *response);
 /* NULL if the call passes. */
 const struct response *clause_match(const struct filter *filter, const struct seccomp_data *call);
 

@@ -1,5 +1,4 @@
 /* Builds and loads filters, and finds what the kernel offers them. */
-#include "linux/guard/guard.h"
 #include "linux/seccomp/clauses.h"
 
 #include <sys/prctl.h>
@@ -33,16 +32,9 @@ static int add_guard_calls(struct filter *filter, struct error *error)
     if (!filter->needs.listener)
         return fail(error, "the guard needs a seccomp listener");
     for (const struct guard_call *call = calls; call < calls + count; call++) {
-        const unsigned word = LOW(call->argument);
-
         if (!call_is_known(call->number))
             return fail(error, "the guard asks for the unknown system call %d", call->number);
-        if (call->mask == 0)
-            clause_add(filter, call->number, &send, ALWAYS);
-        else if (call->test == GUARD_ANY_BIT)
-            clause_add(filter, call->number, &send, WHEN(HAS_ANY(word, call->mask)));
-        else
-            clause_add(filter, call->number, &send, WHEN(BITS_ARE(word, call->mask, call->value)));
+        clause_add_guard_call(filter, call, &send);
     }
     hide_landlock(filter);
     return 0;

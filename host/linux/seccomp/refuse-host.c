@@ -2,8 +2,6 @@
 #include "linux/seccomp/clauses.h"
 
 #include <fcntl.h>
-#include <linux/fs.h>
-#include <linux/fsverity.h>
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -44,13 +42,6 @@ static const short attribute_calls[] = {
     __NR_fremovexattr,
     __NR_removexattrat,
     __NR_file_setattr,
-};
-
-/* These change a file through a descriptor that is open only for reading. */
-static const uint32_t attribute_ioctls[] = {
-    FS_IOC_SETFLAGS,      FS_IOC_FSSETXATTR,
-    FS_IOC_SETVERSION,    _IOW('f', 4, long), /* ext4's own number for FS_IOC_SETVERSION */
-    FS_IOC_ENABLE_VERITY, FS_IOC_SET_ENCRYPTION_POLICY,
 };
 
 static const short not_for_services[] = {
@@ -168,10 +159,15 @@ static void refuse_attribute_calls(struct filter *filter)
 {
     static const struct response unbounded = {
         REFUSE, EPERM, "without the guard, changes of attributes cannot be kept to the grants"};
+    size_t count;
+    const struct guard_call *calls = guard_calls(false, &count);
 
     clause_add_each(filter, attribute_calls, COUNT_OF(attribute_calls), &unbounded);
-    for (size_t i = 0; i < COUNT_OF(attribute_ioctls); i++)
-        clause_add(filter, __NR_ioctl, &unbounded, WHEN(IS(LOW(1), attribute_ioctls[i])));
+    /* The guard's ioctls are those that change a file through a read-only descriptor. */
+    for (const struct guard_call *call = calls; call < calls + count; call++) {
+        if (call->number == __NR_ioctl)
+            clause_add_guard_call(filter, call, &unbounded);
+    }
 }
 
 /* Landlock does check an open that asks for write access; mode 3 asks for none. */
