@@ -148,22 +148,31 @@ static int survey_workspace(struct survey *survey, struct git *git)
     return grant_linked(survey, git);
 }
 
-/* Returns 1 if there is a repository at the path. */
-static int protect_other(struct survey *survey, const char *path)
+/* Leaves other->git_dir NULL if there is no repository at the path. */
+static int protect_other(struct survey *survey, const char *path, struct repository *other)
 {
-    struct repository other;
     struct settings settings = {0};
 
-    if (repository_at(survey, path, &other) < 0)
+    if (repository_at(survey, path, other) < 0)
         return -1;
-    if (other.git_dir == NULL)
+    if (other->git_dir == NULL)
         return 0;
-    survey_git_directory(survey, other.common_dir);
-    survey_git_directory(survey, other.git_dir);
-    return survey_repository(survey, &other, &settings) < 0 ||
-                   protect_bare_relatives(survey, other.common_dir) < 0
-               ? -1
-               : 1;
+    survey_git_directory(survey, other->common_dir);
+    survey_git_directory(survey, other->git_dir);
+    return survey_repository(survey, other, &settings);
+}
+
+static void protect_remote(struct survey *survey, const char *path)
+{
+    struct repository remote;
+    const char *candidate;
+
+    for (size_t i = 0; (candidate = remote_candidate(survey->pool, path, i)) != NULL; i++) {
+        /* One that cannot be read is as a rule someone else's, and not worth a refusal. */
+        if (is_git_directory(survey->pool, candidate) &&
+            protect_other(survey, candidate, &remote) < 0)
+            survey->problem = NULL;
+    }
 }
 
 /* A grant may cover a remote that is a local path, and the user's next push runs its hooks. */
@@ -178,17 +187,9 @@ static int protect_local_remotes(struct survey *survey, struct git *git)
         const char *path = is_url && setting->value != NULL
                                ? survey_expand(survey, workspace, remote_local_path(setting->value))
                                : NULL;
-        const char *candidate;
 
-        for (size_t j = 0; path != NULL && (candidate = remote_candidate(survey->pool, path, j));
-             j++) {
-            /* One that cannot be read is as a rule someone else's, and not worth a refusal. */
-            if (is_git_directory(survey->pool, candidate) &&
-                protect_other(survey, tidied(survey->pool, candidate)) < 0 &&
-                survey->problem == NULL)
-                return -1;
-            survey->problem = NULL;
-        }
+        if (path != NULL)
+            protect_remote(survey, path);
     }
     return 0;
 }
@@ -200,12 +201,15 @@ static int grant_repositories(struct survey *survey, struct git *git)
     for (size_t i = 0; (value = git->host->option(git->self, "repositories", i)) != NULL; i++) {
         const char *path = survey_expand(survey, git->context->workspace, value->text);
         const char *real = path == NULL ? NULL : resolved(survey->pool, path, NULL, NULL);
-        const int found = real == NULL ? 0 : protect_other(survey, real);
+        struct repository other = {0};
 
-        if (found == 0)
+        if (real != NULL && protect_other(survey, real, &other) < 0)
+            return -1;
+        if (other.git_dir == NULL)
             return git->host->fail(git->self, value, "%s is not a git repository", value->text);
-        if (found < 0 || add(git, CAGE_RULE(.kind = CAGE_WRITE, .target = value->text,
-                                            .reason = "a git repository", .cause = value)) < 0)
+        if (protect_bare_relatives(survey, other.common_dir) < 0 ||
+            add(git, CAGE_RULE(.kind = CAGE_WRITE, .target = value->text,
+                               .reason = "a git repository", .cause = value)) < 0)
             return -1;
     }
     return 0;

@@ -129,10 +129,20 @@ def test_submodules(world, cage):
     quietly(cage, f"""
         git commit -qam outer
         git {FILE_URLS} submodule -q add {library} deep/er; git commit -qm second
+        git mv lib moved; git commit -qm moved; git mv moved lib; git commit -qm back
         git submodule -q deinit deep/er; git {FILE_URLS} submodule -q update --init
         """, flags=["--read", library])
     assert git(world, "log", "--format=%s", cwd=world.path("deep/er")) == "start"
+    assert "symlinks" not in world.path(".git/modules/deep/er/config").read_text()
     cage.denies("git config core.pager x || echo x >../.git/modules/lib/hooks/pre-commit", cwd=world.path("lib"))
+
+
+def test_a_checkout_that_changes_the_list_of_submodules(world, cage):
+    add_submodule(world)
+    git(world, "config", "-f", ".gitmodules", "submodule.lib.branch", "next")
+    commit_all(world)
+    quietly(cage, "git checkout -q HEAD~")
+    assert "next" not in world.path(".gitmodules").read_text()
 
 
 def test_a_recursive_clone(world, cage):
