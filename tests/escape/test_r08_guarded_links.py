@@ -19,10 +19,12 @@ def original(world):
 def test_a_link_from_before_the_run_is_not_written(world, cage, original):
     os.link(original, world.path("alias"))
     os.link(original, world.path("second"))
+    check(cage, allowed=["os.utime('alias')"])
     stderr = check(cage, refused=[
         "write('alias')",
         "os.truncate('alias', 0)",
         "os.chmod('alias', 0o777)",
+        "os.utime('alias', (1, 1))",
         "os.link('alias', 'third')",
         "os.unlink('second'); fd = reading('alias'); os.unlink('alias'); write('/dev/fd/%d' % fd)",
         "os.fchmod(fd, 0o777)",

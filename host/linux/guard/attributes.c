@@ -147,11 +147,14 @@ static int read_times(const struct call *call, struct timespec times[2])
     return result;
 }
 
-/* Whoever may write to a file moves its time anyway. */
+/*
+ * Whoever may write to a file moves its time anyway. git touches its objects, which a local clone
+ * shares by hard links, and that harms no other name of the file.
+ */
 static bool may_touch(const struct call *call, const struct place *place)
 {
     return place->held_to_write ||
-           (is_device(place) &&
+           ((is_device(place) || (S_ISREG(place_type(place)) && place->status.stx_nlink > 1)) &&
             judge(call, place, CAGE_OP_WRITE, place_type(place)).decision.verdict == CAGE_ALLOWED);
 }
 
