@@ -86,22 +86,63 @@ static unsigned meets_workspace(const struct sbpl *sbpl, const struct rule *rule
                               workspace + (at_end ? strlen(workspace) : 0), true);
 }
 
-static void add_lax_trees(struct sbpl *sbpl, const struct rule *name)
+static bool frees(const struct rule *tree, const struct rule *name)
+{
+    return (name->flags & CAGE_LAX_OK) != 0 && strcmp(tree->module, name->module) == 0;
+}
+
+/* A dependency tree frees only the names that start inside it: not .vscode/node_modules/x. */
+static void collect_outer_name(struct sbpl *sbpl, text_list *list, const struct rule *name)
+{
+    const struct name_pattern *const pattern = name->pattern;
+    const char *const as_path = arena_printf(sbpl->scratch, "/%s", name->target);
+    AUTO_BUFFER struct buffer trees = {0};
+    bool holds_a_tree = as_path == NULL;
+    size_t parts = 1;
+
+    while (parts < pattern->parts.count && pattern->parts.items[parts].star == NULL)
+        parts++;
+    FOR_EACH_RULE (tree, sbpl->policy, CAGE_LAX_TREE) {
+        if (!frees(tree, name))
+            continue;
+        buffer_add_text(&trees, trees.length == 0 ? "(/.*)?(" : "|");
+        regex_add_parts(&trees, tree->pattern, tree->pattern->parts.count, false);
+        holds_a_tree =
+            holds_a_tree || name_pattern_match(tree->pattern, as_path, as_path, true) != 0;
+    }
+    if (trees.length == 0 && !trees.failed)
+        return;
+    buffer_add_text(&trees, ")/");
+    sbpl_collect(sbpl, list,
+                 trees.failed ? NULL
+                              : expression(sbpl, name, parts, holds_a_tree ? "(/|$)" : trees.data));
+}
+
+static void add_none_of(struct sbpl *sbpl, struct matches *matches)
+{
+    const struct form none = sbpl_group(sbpl, "require-not");
+
+    (void)add_matches(sbpl, matches);
+    sbpl_close(sbpl, none);
+}
+
+static void add_lax_trees(struct sbpl *sbpl, const struct rule *name, struct matches *outer_names)
 {
     struct matches trees = {0};
 
     FOR_EACH_RULE (tree, sbpl->policy, CAGE_LAX_TREE) {
         const bool astray = (meets_workspace(sbpl, tree, false) & (NAME_IS | NAME_COVERS)) != 0;
 
-        if ((name->flags & CAGE_LAX_OK) != 0 && strcmp(tree->module, name->module) == 0)
+        if (frees(tree, name))
             sbpl_collect(sbpl, astray ? &trees.astray : &trees.anywhere,
                          expression(sbpl, tree, tree->pattern->parts.count, "/"));
     }
 
-    const struct form outside = sbpl_group(sbpl, "require-not");
+    const struct form either = sbpl_group(sbpl, "require-any");
 
-    (void)add_matches(sbpl, &trees);
-    sbpl_close(sbpl, outside);
+    add_none_of(sbpl, &trees);
+    (void)add_matches(sbpl, outer_names);
+    sbpl_close(sbpl, either);
 }
 
 void profile_add_exceptions(struct sbpl *sbpl, const struct rule *rule)
@@ -130,6 +171,7 @@ struct group {
     struct matches names;
     struct matches leading;
     struct matches spanned;
+    struct matches outer; /* names that hold a dependency tree */
 };
 
 static void add_to_group(struct sbpl *sbpl, struct group *group, const struct rule *name)
@@ -141,6 +183,7 @@ static void add_to_group(struct sbpl *sbpl, struct group *group, const struct ru
 
     sbpl_collect(sbpl, astray ? &group->names.astray : &group->names.anywhere,
                  expression(sbpl, name, pattern->parts.count, covers ? "(/|$)" : "$"));
+    collect_outer_name(sbpl, astray ? &group->outer.astray : &group->outer.anywhere, name);
     for (size_t parts = 1; parts < pattern->parts.count; parts++) {
         struct matches *const way =
             pattern->parts.items[parts - 1].spans ? &group->spanned : &group->leading;
@@ -160,7 +203,7 @@ static void deny_matches(struct sbpl *sbpl, struct group *group, struct matches 
     if (add_matches(sbpl, matches)) {
         if (spared_type != NULL)
             sbpl_fixed(sbpl, "(require-not (vnode-type %s))", spared_type);
-        add_lax_trees(sbpl, group->model);
+        add_lax_trees(sbpl, group->model, &group->outer);
         if (protects)
             profile_add_exceptions(sbpl, group->model);
     }
