@@ -66,6 +66,14 @@ def kill_one(process, chance):
     return index
 
 
+def ends_within(process, seconds):
+    try:
+        process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
 def main():
     assert os.getpid() == 1, "not in a PID namespace of its own"
     chance, rounds, command = random.Random(int(sys.argv[1])), int(sys.argv[2]), sys.argv[3:]
@@ -78,15 +86,13 @@ def main():
         time.sleep(chance.uniform(0, span))
         victim = kill_one(process, chance)
         # A helper of the set-up may have done its work already. The run goes on, and is hit again.
-        if number % 4 != 0 and process.stdout.readline():
+        if number % 4 != 0 and not ends_within(process, 3):
             hits[victim] += 1
             victim = kill_one(process, chance)
         hits[victim] += 1
-        try:
-            status = process.wait(30)
-        except subprocess.TimeoutExpired:
+        if not ends_within(process, 30):
             sys.exit(f"round {number}: the run went on without process {victim}: {living()}")
-        assert status in (-signal.SIGKILL, 125, 128 + signal.SIGKILL), f"round {number}: status {status}"
+        assert process.returncode in (-signal.SIGKILL, 125, 128 + signal.SIGKILL), f"round {number}: {process}"
         await_silence(f"round {number}: killing process {victim}")
         process.stdout.close()
     print(dict(sorted(hits.items())))
