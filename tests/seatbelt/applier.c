@@ -74,6 +74,13 @@ static struct event next_event(enum event_type type)
     return event;
 }
 
+static int exit_code(void)
+{
+    int status = (int)next_event(EVENT_EXITED).number;
+
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
 static const char *next_output(void)
 {
     static char line[4096];
@@ -236,7 +243,7 @@ START_TEST(the_command_gets_only_what_the_policy_gives)
     ck_assert(dup2(output[1], 200) == 200);
     ADD(.kind = CAGE_KEEP_FD, .number = 7);
     start("test -z \"$TOKEN\" && ! test -e /dev/fd/200 && >\"$TMPDIR/f\" && pwd >&7; exit 3");
-    ck_assert_int_eq(WEXITSTATUS((int)next_event(EVENT_EXITED).number), 3);
+    ck_assert_int_eq(exit_code(), 3);
     ASSERT_HOLDS(next_output(), scene.places.workspace);
     ASSERT_HOLDS(fake->profile, platform->run.path);
     end();
@@ -285,7 +292,7 @@ START_TEST(a_terminal_becomes_the_commands_own)
     ck_assert_str_eq(next_output(), "up\n");
     ASSERT_HOLDS(fake->profile, ptsname(master));
     ck_assert_int_eq(write(master, "\003", 1), 1);
-    ck_assert_int_eq(WTERMSIG((int)next_event(EVENT_EXITED).number), SIGINT);
+    ck_assert_int_eq(exit_code(), 128 + SIGINT);
     close_fd(&master);
     end();
 }
@@ -299,7 +306,7 @@ START_TEST(signals_stop_continue_and_end_the_command)
     ck_assert_int_eq(next_event(EVENT_STOPPED).number, SIGTSTP);
     ASSERT_OK(darwin_signal(platform, SIGCONT, true, &scene.error));
     ASSERT_OK(darwin_signal(platform, SIGTERM, false, &scene.error));
-    ck_assert_int_eq(WTERMSIG((int)next_event(EVENT_EXITED).number), SIGTERM);
+    ck_assert_int_eq(exit_code(), 128 + SIGTERM);
     ASSERT_OK(darwin_signal(platform, SIGKILL, true, &scene.error));
     end();
 }
@@ -342,7 +349,7 @@ START_TEST(r23_the_runs_processes_end_and_no_others)
 
     if (_i == 0) {
         ASSERT_OK(darwin_signal(platform, SIGKILL, true, &scene.error));
-        ck_assert_int_eq(WTERMSIG((int)next_event(EVENT_EXITED).number), SIGKILL);
+        ck_assert_int_eq(exit_code(), 128 + SIGKILL);
     } else if (_i == 1) {
         ck_assert_int_eq(kill(platform->keeper, SIGKILL), 0);
     }
