@@ -37,12 +37,14 @@ static int check_volume(struct platform *platform, struct rule *grant, struct er
     struct policy *const policy = platform->policy;
     const int sensitive = platform->sandbox.system->is_case_sensitive(grant->target);
 
-    if (sensitive <= 0)
-        return sensitive < 0 ? fail_errno(error, "cannot examine %s", grant->target) : 0;
+    if (sensitive == 0)
+        return 0;
     if ((grant->flags & CAGE_OPTIONAL) != 0) {
         grant->state = RULE_UNUSED;
         return 0;
     }
+    if (sensitive < 0)
+        return fail_errno(error, "cannot examine %s", grant->target);
     return policy_add_gap(
         policy, "case-sensitive-volume",
         arena_printf(policy->arena, "%s is on a case-sensitive volume, and Seatbelt ignores case",

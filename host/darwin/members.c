@@ -46,18 +46,15 @@ struct sweep {
     const struct sandbox *sandbox;
     const struct token *token;
     struct arena arena;
-    pid_list strangers; /* of the last pass, in order */
+    pid_list strangers; /* in order */
     size_t unknown;
     size_t killed;
 };
 
-static int sweep_once(struct sweep *sweep, struct error *error)
+static int sweep_once(struct sweep *sweep, pid_list known, struct error *error)
 {
-    AUTO_ARENA struct arena last = sweep->arena;
-    const pid_list known = sweep->strangers;
     pid_list pids = {0};
 
-    *sweep = (struct sweep){sweep->sandbox, sweep->token};
     if (sweep->sandbox->system->list_processes(&sweep->arena, &pids) < 0)
         return fail_errno(error, "cannot list the processes, so some of the run's may be left");
     sweep->strangers.items = pids.items;
@@ -88,17 +85,21 @@ static int sweep_once(struct sweep *sweep, struct error *error)
  */
 int members_end(const struct sandbox *sandbox, const struct token *token, struct error *error)
 {
-    struct sweep sweep = {sandbox, token};
-    int result;
+    struct sweep last = {0};
 
-    for (int pass = 0; (result = sweep_once(&sweep, error)) == 0 && sweep.unknown > 0; pass++) {
-        if (pass == MAX_PASSES) {
-            result = fail(error, "cannot make sure that all of the run's processes have ended");
-            break;
+    for (int pass = 0; pass < MAX_PASSES; pass++) {
+        struct sweep sweep = {sandbox, token};
+        const int result = sweep_once(&sweep, last.strangers, error);
+
+        arena_free(&last.arena);
+        last = sweep;
+        if (result < 0 || sweep.unknown == 0) {
+            arena_free(&last.arena);
+            return result;
         }
         if (sweep.killed > 0)
             (void)nanosleep(&(struct timespec){.tv_nsec = PAUSE_NANOSECONDS}, NULL);
     }
-    arena_free(&sweep.arena);
-    return result;
+    arena_free(&last.arena);
+    return fail(error, "cannot make sure that all of the run's processes have ended");
 }
