@@ -9,6 +9,8 @@
 #include <signal.h>
 #include <sys/socket.h>
 
+#define MACHINE_PID_NAMESPACE 0xEFFFFFFCU /* its inode, fixed by the kernel */
+
 static int probe(const struct applier_options *options, struct platform **result,
                  struct error *error)
 {
@@ -138,6 +140,14 @@ static int send_signal(struct platform *platform, int number, bool whole_group, 
         platform, (struct order){whole_group ? ORDER_SIGNAL_GROUP : ORDER_SIGNAL, number}, error);
 }
 
+/* A container's PID 1 often collects no orphans, and would keep a zombie for each run. */
+static bool init_collects_orphans(void)
+{
+    struct stat status;
+
+    return stat(PROC_PATH "/self/ns/pid", &status) == 0 && status.st_ino == MACHINE_PID_NAMESPACE;
+}
+
 static void await_death(const struct platform *platform)
 {
     struct order order = {0};
@@ -148,7 +158,7 @@ static void await_death(const struct platform *platform)
            message_receive(platform->control[OUTSIDE], &order, sizeof order, NULL, NULL) > 0)
         continue;
     /* All that is left of T1 is the slow teardown of its mounts. */
-    if (order.kind != ORDER_ALL_DEAD || !platform->own_root)
+    if (order.kind != ORDER_ALL_DEAD || !platform->own_root || !init_collects_orphans())
         process_collect(platform->first);
 }
 

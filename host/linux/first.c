@@ -193,6 +193,22 @@ static bool denies_tracing(const struct policy *policy)
     return false;
 }
 
+/* The tracer only spares the command an EINTR, so a run under strace or gdb goes on without. */
+static void start_tracer(struct first *first)
+{
+    const struct platform *const platform = first->platform;
+    AUTO_ERROR struct error cause = {0};
+
+    if (!platform->needs.guard || !denies_tracing(platform->policy) || filter_restarts_calls())
+        return;
+    first->traces = tracer_attach(first->reaper.command, &cause) == 0;
+    if (!first->traces)
+        report(platform, &(struct event){.type = EVENT_WARNING,
+                                         .rule = EVENT_NO_RULE,
+                                         .text = "the command cannot be traced, so a signal may "
+                                                 "make a change to a file fail with EINTR"});
+}
+
 static int start_guard(struct first *first, struct error *error)
 {
     const struct platform *const platform = first->platform;
@@ -216,9 +232,7 @@ static int start_guard(struct first *first, struct error *error)
             list_add(platform->policy->arena, &setup.plain, (struct rule *)node->rule) < 0)
             return fail_memory(error);
     }
-    first->traces = setup.mediates && denies_tracing(platform->policy) && !filter_restarts_calls();
-    if (first->traces && tracer_attach(first->reaper.command, error) < 0)
-        return -1;
+    start_tracer(first);
     if (message_receive(first->gate, &byte, 1, &setup.listener, &count) != 1 ||
         count != platform->needs.listener)
         return fail(error, "the command's process ended before it was caged");

@@ -6,8 +6,9 @@
 #include <sys/types.h>
 
 /*
- * clone(2) on a stack of its own, with every signal blocked in the child. The child sends no
- * signal when it exits, so only process_collect() sees it. Returns -1 with errno on failure.
+ * clone(2) on a stack of its own, with every signal blocked in the child. Unless the flags name
+ * one, it sends no signal when it exits, so only process_collect() sees it. Returns -1 with errno
+ * on failure.
  */
 MUST_CHECK pid_t process_clone(int (*body)(void *), void *argument, int flags, pid_t *cleared);
 void process_collect(pid_t child);

@@ -43,7 +43,7 @@ static int start_warden(struct reaper *reaper, struct error *error)
 
     reaper->self = getpid();
 
-    const pid_t child = process_clone(warden, reaper, CLONE_VM | CLONE_FILES, NULL);
+    const pid_t child = process_clone(warden, reaper, CLONE_VM | CLONE_FILES | SIGCHLD, NULL);
 
     if (child < 0)
         return fail_errno(error, "cannot start the reaper's warden");

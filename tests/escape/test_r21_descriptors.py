@@ -52,7 +52,7 @@ def test_exec_closes_them_too(cage, inherited):
 def test_a_stream_cannot_be_reopened_with_more_rights(cage, world):
     source = world.write(world.outside / "source", SECRET)
     with open(source) as stdin, open(world.outside / "sink", "w") as stdout:
-        cage.sh("cat /dev/stdin >/dev/stdout && ! echo changed >/dev/stdin && ! cat /dev/stdout >&2",
+        cage.sh("cat /dev/stdin >/dev/stdout && ! echo changed >/dev/stdin && ! cat /dev/fd/3 3>&1 >&2",
                 stdin=stdin, stdout=stdout).ok()
     assert source.read_text() == (world.outside / "sink").read_text() == SECRET
 
