@@ -9,32 +9,59 @@
 
 enum { MAX_THREADS = 64, STACK_SIZE = 1024 * 1024 };
 
-static void *look_up(void *argument)
+/* The pipes hold more pointers than there are threads, so this never waits. */
+static bool pass(int pipe, struct lookup *lookup)
+{
+    return write(pipe, &lookup, sizeof lookup) == (ssize_t)sizeof lookup;
+}
+
+static bool receive(int pipe, struct lookup **lookup)
+{
+    ssize_t length;
+
+    while ((length = read(pipe, lookup, sizeof *lookup)) < 0 && errno == EINTR)
+        continue;
+    return length == (ssize_t)sizeof *lookup;
+}
+
+static void *work(void *argument)
 {
     static const struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
-    struct lookup *lookup = argument;
+    const struct worker_pipes pipes = *(struct worker_pipes *)argument;
 
-    lookup->error = getaddrinfo(lookup->name, NULL, &hints, &lookup->addresses);
-    /* The pipe holds more pointers than there are threads. */
-    while (write(lookup->finished_pipe, &lookup, sizeof lookup) < 0 && errno == EINTR)
-        continue;
+    free(argument);
+    for (struct lookup *lookup; receive(pipes.jobs, &lookup);) {
+        lookup->error = getaddrinfo(lookup->name, NULL, &hints, &lookup->addresses);
+        if (!pass(pipes.finished, lookup))
+            break;
+    }
     return NULL;
 }
 
-static bool start_thread(struct lookup *lookup)
+static bool start_thread(const struct resolver *resolver)
 {
+    struct worker_pipes *pipes = malloc(sizeof *pipes);
     pthread_attr_t attributes;
     pthread_t thread;
+    bool started = false;
 
-    if (pthread_attr_init(&attributes) != 0)
-        return false;
-
-    const bool started = pthread_attr_setstacksize(&attributes, STACK_SIZE) == 0 &&
-                         pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0 &&
-                         pthread_create(&thread, &attributes, look_up, lookup) == 0;
-
-    (void)pthread_attr_destroy(&attributes);
+    if (pipes != NULL && pthread_attr_init(&attributes) == 0) {
+        *pipes = resolver->worker_pipes;
+        started = pthread_attr_setstacksize(&attributes, STACK_SIZE) == 0 &&
+                  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED) == 0 &&
+                  pthread_create(&thread, &attributes, work, pipes) == 0;
+        (void)pthread_attr_destroy(&attributes);
+    }
+    if (!started)
+        free(pipes);
     return started;
+}
+
+static bool hand_over(struct resolver *resolver, struct lookup *lookup)
+{
+    if (resolver->running == resolver->threads)
+        resolver->threads += start_thread(resolver);
+    return resolver->running < resolver->threads && pass(resolver->jobs, lookup);
 }
 
 static void free_lookup(struct lookup *lookup)
@@ -57,7 +84,7 @@ static void start_waiting(struct resolver *resolver)
 {
     while (resolver->running < MAX_THREADS && !TAILQ_EMPTY(&resolver->waiting)) {
         struct lookup *lookup = TAILQ_FIRST(&resolver->waiting);
-        const bool started = start_thread(lookup);
+        const bool started = hand_over(resolver, lookup);
 
         if (!started && resolver->running > 0)
             return;
@@ -76,7 +103,7 @@ static void step_resolver(struct task *task)
     struct resolver *resolver = (struct resolver *)task;
     struct lookup *lookup;
 
-    while (read(resolver->finished.fd, &lookup, sizeof lookup) == (ssize_t)sizeof lookup) {
+    while (receive(resolver->finished.fd, &lookup)) {
         resolver->running--;
         finish(lookup);
     }
@@ -88,11 +115,15 @@ int resolver_open(struct resolver *resolver, struct loop *loop)
 {
     int ends[2];
 
-    *resolver = (struct resolver){.finished.fd = -1, .finished_pipe = -1};
+    *resolver = (struct resolver){.finished.fd = -1, .jobs = -1, .worker_pipes = {-1, -1}};
     TAILQ_INIT(&resolver->waiting);
     if (pipe(ends) < 0)
         return -1;
-    resolver->finished_pipe = ends[1];
+    resolver->worker_pipes.jobs = ends[0];
+    resolver->jobs = ends[1];
+    if (pipe(ends) < 0)
+        return -1;
+    resolver->worker_pipes.finished = ends[1];
     task_start(&resolver->task, loop, step_resolver);
     if (channel_open(&resolver->finished, &resolver->task, ends[0]) < 0)
         return -1;
@@ -103,9 +134,12 @@ int resolver_open(struct resolver *resolver, struct loop *loop)
 void resolver_close(struct resolver *resolver)
 {
     channel_close(&resolver->finished);
-    /* A thread cannot be stopped in a look-up; it keeps the pipe until the process ends. */
-    if (resolver->running == 0 && resolver->finished_pipe >= 0)
-        (void)close(resolver->finished_pipe);
+    (void)close(resolver->jobs);
+    /* A thread cannot be stopped in a look-up, so it keeps its pipes until the process ends. */
+    if (resolver->threads == 0) {
+        (void)close(resolver->worker_pipes.jobs);
+        (void)close(resolver->worker_pipes.finished);
+    }
 }
 
 struct lookup *lookup_start(struct resolver *resolver, const char *name, struct task *task)
@@ -116,7 +150,6 @@ struct lookup *lookup_start(struct resolver *resolver, const char *name, struct 
     if (lookup == NULL)
         return NULL;
     lookup->task = task;
-    lookup->finished_pipe = resolver->finished_pipe;
     memcpy(lookup->name, name, size);
     TAILQ_INSERT_TAIL(&resolver->waiting, lookup, in_line);
     start_waiting(resolver);

@@ -1,4 +1,4 @@
-/* Looks names up with the system's resolver, each on a thread, so that none holds up the loop. */
+/* Looks names up with the system's resolver, on threads, so that none holds up the loop. */
 #pragma once
 
 #include "../common/service.h"
@@ -12,15 +12,21 @@ struct lookup {
 
     struct task *task; /* NULL once it is released */
     bool started;
-    int finished_pipe;
     TAILQ_ENTRY(lookup) in_line;
     char name[];
+};
+
+struct worker_pipes {
+    int jobs;
+    int finished;
 };
 
 struct resolver {
     struct task task;
     struct channel finished;
-    int finished_pipe;
+    int jobs;
+    struct worker_pipes worker_pipes;
+    size_t threads;
     size_t running;
     TAILQ_HEAD(, lookup) waiting;
 };

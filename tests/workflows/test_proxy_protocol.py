@@ -11,7 +11,7 @@ import pytest
 
 from harness import HELPERS, wait_until
 from harness.lab import OTHER_PUBLIC, PUBLIC, lab  # noqa: F401
-from harness.proxy import Inside, allow, client_hello, setting
+from harness.proxy import ESTABLISHED, Inside, allow, client_hello, setting
 from harness.servers import echo, in_background, read_all, read_exactly, read_head
 
 pytestmark = pytest.mark.variants("t1")
@@ -163,6 +163,15 @@ def test_a_slow_look_up_holds_up_nobody_and_each_address_is_tried(lab, inside):
     assert "502 Bad Gateway (cagestack: cannot resolve absent.a.test" in inside.ask(b"absent.a.test:80")
     assert inside.socks(b"dead.a.test", 80)[0] == 5
     inside.finish()
+
+
+def test_a_burst_of_look_ups_all_finish(lab, inside):
+    lab.dns.names = {f"n{number}.a.test": [PUBLIC] for number in range(100)}
+    lab.tcp(PUBLIC, 80, handle=None)
+    clients = [inside.send(f"CONNECT {name}:80 HTTP/1.1\r\n".encode()) for name in lab.dns.names]
+    for client in clients:
+        client.sendall(b"\r\n")
+    assert {read_head(client) for client in clients} == {ESTABLISHED}
 
 
 def test_plain_requests_share_a_connection_and_keep_their_framing(lab, inside):
