@@ -1,7 +1,9 @@
 """A throw-away home with fake secrets, and a git workspace inside it."""
 
+import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from harness import BUILD
@@ -31,9 +33,9 @@ class World:
             directory.mkdir(parents=True)
         self.runtime.mkdir(mode=0o700)
         self.env = {
-            "PATH": "/usr/local/bin:/usr/bin:/bin",
+            "PATH": "/usr/local/bin:/usr/bin:/bin" + (":/usr/sbin:/opt/homebrew/bin" if sys.platform == "darwin" else ""),
             "HOME": str(self.home),
-            "LANG": "C.UTF-8",
+            "LANG": os.environ.get("LANG", "C.UTF-8"),
             "TMPDIR": str(self.root / "tmp"),
             "XDG_RUNTIME_DIR": str(self.runtime),
             "GITHUB_TOKEN": SECRET,
