@@ -5,6 +5,7 @@ import resource
 
 import pytest
 
+from harness import need
 from harness.syscalls import outcomes, program
 
 pytestmark = pytest.mark.linux
@@ -120,6 +121,21 @@ note("parent", resource.prlimit, os.getppid(), resource.RLIMIT_CORE, (0, 0))
 note("self", resource.prlimit, os.getpid(), resource.RLIMIT_CORE, (0, 0))
 """
     assert outcomes(cage, lower, flags=flags) == {"parent": "EPERM", "self": "ok"}
+
+
+@pytest.mark.variants("t2")
+def test_the_reapers_helpers_keep_their_limits(cage, world):
+    need("pgrep")
+    lower = """
+import resource
+print(os.getpid(), os.getppid(), flush=True)
+print(*{outcome(resource.prlimit, int(pid), resource.RLIMIT_CORE, (0, 0)) for pid in input().split()})
+"""
+    run = cage.start(*program(lower), stdin=-1)
+    command, reaper = run.stdout.readline().split()
+    ours = set(world.run("pgrep", "-w", "-g", reaper).ok().stdout.split())
+    assert len(ours) > 2 and command not in ours
+    assert run.communicate(" ".join(ours) + "\n")[0] == "EPERM\n"
 
 
 @pytest.mark.variants("t2")

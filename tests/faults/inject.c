@@ -78,8 +78,9 @@ static void fake(struct thread *thread, long result, bool still_make_it)
 
 static void on_entry(struct thread *thread, uint64_t number, uint64_t first_argument)
 {
+    /* With valid arguments these cannot fail, and the C library counts on that. */
     static const char infallible[] = "brk:exit:exit_group:futex:getegid:geteuid:getgid:getpid:"
-                                     "getppid:gettid:getuid:rt_sigreturn:umask";
+                                     "getppid:gettid:getuid:rseq:rt_sigprocmask:rt_sigreturn:umask";
     const bool allocates = number == SYS_getppid && first_argument == ALLOCATION_MARK;
     const char *call = allocates ? "malloc" : call_name((int)number);
     char point[128];
@@ -91,7 +92,7 @@ static void on_entry(struct thread *thread, uint64_t number, uint64_t first_argu
     if (executions < 2 && strcmp(wanted_point, "list") == 0)
         (void)fprintf(journal, "point %s\n", point);
     if (strcmp(point, wanted_point) == 0) {
-        (void)fputs("injected\n", journal);
+        (void)fputs(executions < 2 ? "injected\n" : "injected late\n", journal);
         /* A close() that fails has still closed. */
         fake(thread, allocates ? -ENOMEM : -wanted_errno, number == SYS_close);
     } else if (number == SYS_ptrace) {
@@ -243,8 +244,8 @@ int main(int argc, char **argv)
 
     const pid_t bystander = fork();
 
-    while (bystander == 0)
-        (void)pause();
+    if (bystander == 0)
+        _exit(pause());
 
     const pid_t first = bystander < 0 ? -1 : start(argv + 4);
 

@@ -27,6 +27,8 @@ pytestmark = [
 SAMPLE = 20
 # Root's files belong to 65534 in here, so the caller takes that id for them to be trusted.
 OWN_PID_NAMESPACE = ["unshare", "--map-user=65534", "--map-group=65534", "--pid", "--kill-child", "--mount-proc"]
+# The loader's first mapping and getpwuid_r()'s first allocations, before anything is made.
+GLIBC_MAY_CRASH = {"0/mmap/1", *(f"0/malloc/{count}" for count in range(1, 9))}
 SCENARIOS = {
     "t1": ("t1", "run", []),
     "t2": ("t2", "run", []),
@@ -100,9 +102,11 @@ def choose(points, wanted):
     return distinct(points) if wanted == "distinct" else fnmatch.filter(points, "*" if wanted == "all" else wanted)
 
 
-def wrongs(result, log, allowed):
-    yield from (line.removeprefix("wrong ") for line in log if line.startswith("wrong "))
+def wrongs(point, result, log, allowed):
     yield from (f"the command could {line}" for line in set(result.stdout.splitlines()) - allowed)
+    if point in GLIBC_MAY_CRASH and not result.stdout and result.returncode > 128:
+        return
+    yield from (line.removeprefix("wrong ") for line in log if line.startswith("wrong "))
     if "started" not in result.stdout and (result.returncode not in (125, 126, 127) or not result.stderr):
         yield f"the command did not start, with status {result.returncode} and message {result.stderr!r}"
 
@@ -116,6 +120,9 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
     argv = cage.argv(*bench.command, flags=flags, verb=verb)
     cause = getattr(errno, pytestconfig.getoption("fault_errno", None) or "ENOMEM")
 
+    # A first run makes the directories that all runs share. Any scenario may fall back on T2's.
+    bench.run(Cage(world, "t2").argv("true"), "none")
+    bench.run(argv, "none")
     clean, log = bench.run(argv, "list")
     allowed = set(clean.ok().stdout.splitlines())
     assert allowed <= {"started"} | ({"plant a name", "signal another process"} if scenario in ("no-guard", "exec") else set())
@@ -125,11 +132,13 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
     failures, injected = [], 0
     for point in points:
         result, log = bench.run(argv, point, cause)
-        injected += "injected" in log
+        injected += "injected" in log or "injected late" in log
         after = bench.files()
-        found = [*wrongs(result, log, allowed), *(f"left {path}" for path in sorted(after - before)[:1])]
+        # A late fault may have hit the removal itself, which a later run then does.
+        litter = [] if "injected late" in log else sorted(after - before)
+        found = [*wrongs(point, result, log, allowed), *(f"left {path}" for path in litter[:1])]
         if found:
-            failures.append(f"{point}: {'; '.join(found)} [{result.stderr.strip()[:200]}]")
+            failures.append(f"{point}: {'; '.join(found)} {result.stderr.splitlines()[-1:]}")
             print(scenario, failures[-1], flush=True)
         before = after
     print(f"{scenario}: failed {injected} of {len(points)} points")

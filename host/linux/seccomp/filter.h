@@ -47,7 +47,8 @@ enum filter_judgement { FILTER_FOR_GUARD, FILTER_REFUSE, FILTER_CONTINUE };
 
 /*
  * Says why a notification came. proc is a descriptor of the /proc that its pid belongs to. Call it
- * in the run's subreaper, whose descendants count as the run. It allocates nothing.
+ * in the run's subreaper, whose descendants in other process groups count as the run.
+ * It allocates nothing.
  */
 enum filter_judgement filter_judge(const struct filter *filter, int proc,
                                    const struct seccomp_notif *call, struct refusal *refusal);

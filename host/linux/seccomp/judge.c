@@ -2,7 +2,6 @@
 #include "linux/seccomp/clauses.h"
 
 #include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -65,12 +64,15 @@ static enum whereabouts locate(const struct filter *filter, int proc, pid_t call
 {
     if (target == 0 || target == caller)
         return INSIDE;
-    if (target < 0 || (kill(target, 0) < 0 && errno == ESRCH))
-        return GONE;
-    if (!filter->needs.pid_namespace)
-        return descends_from_us(proc, target) ? INSIDE : OUTSIDE;
-    /* In a PID namespace, all but our own threads are the run's. */
-    return syscall(__NR_tgkill, getpid(), target, 0) < 0 && errno == ESRCH ? INSIDE : OUTSIDE;
+
+    const pid_t group = getpgid(target);
+
+    if (group < 0)
+        return errno == ESRCH ? GONE : OUTSIDE;
+    /* Our own threads and helpers are in our group, which the command has left. */
+    if (group == getpgid(0))
+        return OUTSIDE;
+    return filter->needs.pid_namespace || descends_from_us(proc, target) ? INSIDE : OUTSIDE;
 }
 
 static struct refusal describe(const struct response *response, const struct seccomp_data *call)
