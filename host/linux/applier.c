@@ -157,8 +157,8 @@ static void await_death(const struct platform *platform)
     while (order.kind != ORDER_ALL_DEAD &&
            message_receive(platform->control[OUTSIDE], &order, sizeof order, NULL, NULL) > 0)
         continue;
-    /* All that is left of T1 is the slow teardown of its mounts. */
-    if (order.kind != ORDER_ALL_DEAD || !platform->own_root || !init_collects_orphans())
+    /* All that is left then is its slow teardown. */
+    if (order.kind != ORDER_ALL_DEAD || !init_collects_orphans())
         process_collect(platform->first);
 }
 

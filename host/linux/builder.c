@@ -7,12 +7,11 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/syscall.h>
 
 /* Sources of mounts are made here; /proc is mounted last, and covers them. */
 #define STAGE "proc"
 
-enum { OPEN_MODE = 0755, STAGE_NAME_SIZE = 32, DETACH = 2 };
+enum { OPEN_MODE = 0755, STAGE_NAME_SIZE = 32 };
 
 static const char *relative(const char *path)
 {
@@ -134,6 +133,10 @@ int builder_make_directory(struct builder *builder, const char *path)
 
 int builder_make_link(struct builder *builder, const char *path, const char *text)
 {
+    if (builder->node->parent == NULL && builder->node->kind == NODE_LINK &&
+        symlinkat(text, builder->root, relative(path)) == 0)
+        return 0;
+
     AUTO_CLOSE int parent = open_own_parent(builder, path);
 
     if (parent < 0)
@@ -149,8 +152,11 @@ int builder_finish(struct builder *builder)
         if (tree < 0 || mount_restrict(tree, MOUNT_ATTR_RDONLY, false) < 0)
             return -1;
     }
-    if (mount_restrict(builder->root, MOUNT_ATTR_RDONLY, false) < 0 || fchdir(builder->root) < 0 ||
-        syscall(SYS_pivot_root, ".", ".") < 0)
+    /*
+     * Unmounting the old root would wait for every processor. It stays beneath this one, where no
+     * path leads, no descriptor is held and Landlock allows no reading.
+     */
+    if (mount_restrict(builder->root, MOUNT_ATTR_RDONLY, false) < 0 || fchdir(builder->root) < 0)
         return -1;
-    return (int)syscall(SYS_umount2, ".", DETACH);
+    return chroot(".");
 }

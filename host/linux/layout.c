@@ -85,22 +85,19 @@ static bool is_kind(const struct node *node, enum node_kind kind)
  * A shipped entry such as /etc/shadow, which only another user can make or read, stays unreadable
  * however it is replaced. Cutting it out would cost every run a rebuilt /etc.
  */
-static bool is_left_to_permissions(const struct node *node)
+static bool is_left_to_permissions(const struct node *node, bool is_root)
 {
-    if (node->rule == NULL || node->rule->configured || !path_beneath(node->path, "/etc") ||
-        geteuid() == 0)
+    const struct node *const grant = node->parent;
+
+    if (node->rule == NULL || node->rule->configured || grant->kind != NODE_READ ||
+        !path_beneath(node->path, "/etc") || is_root)
         return false;
-    if (node->identity.mode == 0)
-        return true;
-
-    struct stat status;
-
-    return lstat(node->path, &status) == 0 && status.st_uid != geteuid() &&
-           access(node->path, S_ISDIR(status.st_mode) ? X_OK : R_OK) < 0 && errno == EACCES &&
-           (!S_ISDIR(status.st_mode) || access(node->path, R_OK) < 0);
+    return node->identity.mode == 0 ||
+           (access(node->path, R_OK) < 0 && errno == EACCES &&
+            (!S_ISDIR(node->identity.mode) || access(node->path, X_OK) < 0));
 }
 
-static bool matters(const struct node *node, const struct node *previous)
+static bool matters(const struct node *node, const struct node *previous, bool is_root)
 {
     const struct node *const parent = node->parent;
 
@@ -109,7 +106,7 @@ static bool matters(const struct node *node, const struct node *previous)
     switch (node->kind) {
     case NODE_HIDE:
     case NODE_FENCE:
-        return is_grant(parent) && !is_left_to_permissions(node);
+        return is_grant(parent) && !is_left_to_permissions(node, is_root);
     case NODE_READ:
         return !is_kind(parent, NODE_READ) && !is_kind(parent, NODE_WRITE);
     case NODE_WRITE:
@@ -160,6 +157,7 @@ static int record(struct layout *layout, struct node *node, bool with_pins)
 int layout_settle(struct layout *layout, bool with_pins, struct error *error)
 {
     struct node **const nodes = layout->nodes.items;
+    const bool is_root = geteuid() == 0;
     struct node *open = NULL;
     size_t kept = 0;
 
@@ -171,7 +169,7 @@ int layout_settle(struct layout *layout, bool with_pins, struct error *error)
         while (open != NULL && !path_within(node->path, open->path))
             open = open->parent;
         node->parent = open;
-        if (!matters(node, kept > 0 ? nodes[kept - 1] : NULL))
+        if (!matters(node, kept > 0 ? nodes[kept - 1] : NULL, is_root))
             continue;
         if (record(layout, node, with_pins) < 0)
             return fail_memory(error);

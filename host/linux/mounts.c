@@ -28,7 +28,8 @@ int mount_copy(int base, const char *path)
 
 int mount_restrict(int tree, unsigned attributes, bool beneath_too)
 {
-    struct mount_attr change = {.attr_set = attributes};
+    /* A mount that the host made later would otherwise arrive without these attributes. */
+    struct mount_attr change = {.attr_set = attributes, .propagation = MS_PRIVATE};
 
     return (int)syscall(SYS_mount_setattr, tree, "",
                         AT_EMPTY_PATH | (beneath_too ? AT_RECURSIVE : 0), &change, sizeof change);

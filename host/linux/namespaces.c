@@ -14,6 +14,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
 static const struct {
     const char *name;
@@ -39,6 +40,12 @@ static long write_file(const char *path, const char *text)
     return result;
 }
 
+static long make_user_namespace(struct namespaces *namespaces)
+{
+    (void)namespaces;
+    return RAW(SYS_unshare, CLONE_NEWUSER);
+}
+
 static long map_ids(struct namespaces *namespaces)
 {
     long result = write_file("/proc/self/uid_map", namespaces->uid_map);
@@ -51,14 +58,14 @@ static long map_ids(struct namespaces *namespaces)
 static long make_namespaces(struct namespaces *namespaces)
 {
     (void)namespaces;
-    return RAW(SYS_unshare, CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS);
+    return RAW(SYS_unshare, CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS);
 }
 
-/* A mount that the host makes later would arrive writable beneath a read grant. */
-static long stop_propagation(struct namespaces *namespaces)
+/* What the host unmounts must not stay busy here. */
+static long follow_host_mounts(struct namespaces *namespaces)
 {
     (void)namespaces;
-    return RAW(SYS_mount, NULL, "/", NULL, MS_REC | MS_PRIVATE);
+    return RAW(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE);
 }
 
 static long hold(struct namespaces *namespaces, enum namespace_kind kind)
@@ -96,19 +103,27 @@ static long make_network(struct namespaces *namespaces)
     return result < 0 ? result : hold(namespaces, NS_NETWORK);
 }
 
-/* Returns a descriptor of the mount. The kernel refuses if the host's /proc is partly covered. */
-static long try_proc(void)
+/* As PID 1 of the new namespace. The kernel refuses if the host's /proc is partly covered. */
+static int mount_proc(void *result)
 {
     const long context = RAW(SYS_fsopen, "proc", FSOPEN_CLOEXEC);
+    long outcome = context < 0 ? context : RAW(SYS_fsconfig, context, FSCONFIG_CMD_CREATE);
 
-    if (context < 0)
-        return context;
+    if (outcome >= 0)
+        outcome = RAW(SYS_fsmount, context, FSMOUNT_CLOEXEC, PROC_ATTRIBUTES);
+    if (context >= 0)
+        (void)RAW(SYS_close, context);
+    *(long *)result = outcome;
+    return 0;
+}
 
-    long result = RAW(SYS_fsconfig, context, FSCONFIG_CMD_CREATE);
+/* Returns a descriptor of the mount. */
+static long try_proc(pid_t *child)
+{
+    _Alignas(16) char stack[4096];
+    long result = -EAGAIN;
 
-    if (result >= 0)
-        result = RAW(SYS_fsmount, context, FSMOUNT_CLOEXEC, PROC_ATTRIBUTES);
-    (void)RAW(SYS_close, context);
+    *child = clone(mount_proc, stack + sizeof stack, CLONE_VM | CLONE_FILES | CLONE_VFORK, &result);
     return result;
 }
 
@@ -118,9 +133,8 @@ static int scout(void *argument)
         const char *name;
         long (*run)(struct namespaces *);
     } steps[] = {
-        {"map the caller's ids", map_ids},
-        {"make a mount namespace", make_namespaces},
-        {"change mounts", stop_propagation},
+        {"make a user namespace", make_user_namespace}, {"map the caller's ids", map_ids},
+        {"make a mount namespace", make_namespaces},    {"change mounts", follow_host_mounts},
         {"open the namespaces", hold_namespaces},
     };
     struct namespaces *const namespaces = argument;
@@ -135,8 +149,9 @@ static int scout(void *argument)
         }
     }
 
+    pid_t child;
     const long network = make_network(namespaces);
-    const long proc = try_proc();
+    const long proc = try_proc(&child);
 
     namespaces->network_cause = network < 0 ? (int)-network : 0;
     namespaces->proc_cause = proc < 0 ? (int)-proc : 0;
@@ -146,6 +161,8 @@ static int scout(void *argument)
     /* Unmounting is slow, so it comes after the answer. */
     if (proc >= 0)
         (void)RAW(SYS_close, proc);
+    if (child > 0)
+        (void)RAW(SYS_wait4, child, NULL, __WALL, NULL);
     return 0;
 }
 
@@ -158,8 +175,8 @@ void namespaces_init(struct namespaces *namespaces)
 
 void namespaces_begin(struct namespaces *namespaces)
 {
-    const int flags = CLONE_VM | CLONE_FILES | CLONE_NEWUSER | CLONE_NEWPID | CLONE_CHILD_CLEARTID |
-                      (RAW_KEEPS_ERRNO ? 0 : CLONE_VFORK);
+    const int flags =
+        CLONE_VM | CLONE_FILES | CLONE_CHILD_CLEARTID | (RAW_KEEPS_ERRNO ? 0 : CLONE_VFORK);
     const unsigned uid = geteuid();
     const unsigned gid = getegid();
 
@@ -168,7 +185,7 @@ void namespaces_begin(struct namespaces *namespaces)
     namespaces->busy = 1;
     namespaces->scout = process_clone(scout, namespaces, flags, &namespaces->busy);
     if (namespaces->scout < 0) {
-        namespaces->failed_step = "make a user namespace";
+        namespaces->failed_step = "start the probe";
         namespaces->cause = errno;
         namespaces->busy = 0;
     }

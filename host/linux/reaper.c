@@ -28,6 +28,8 @@ static int warden(void *argument)
     const struct reaper *const reaper = argument;
     const uint64_t awaited = UINT64_C(1) << (SIGUSR2 - 1);
 
+    /* Under another name, it outlasts a `pkill -9 cagestack`. */
+    (void)RAW(SYS_prctl, PR_SET_NAME, "cage-warden");
     if (RAW(SYS_prctl, PR_SET_PDEATHSIG, SIGUSR2) < 0)
         return 1;
     while (RAW(SYS_getppid) == reaper->self)
