@@ -108,7 +108,7 @@ static int start(struct platform *platform, const struct launch *launch, struct 
     cage->events = platform->events[OUTSIDE];
     cage->vet = platform->vet[OUTSIDE];
     cage->socket_source = platform->socket_source[OUTSIDE];
-    namespaces_release(&platform->namespaces);
+    namespaces_close(&platform->namespaces);
     return receive_listeners(platform, cage, error);
 }
 
@@ -164,7 +164,7 @@ static void await_death(const struct platform *platform)
 
 static int end(struct platform *platform, struct error *error)
 {
-    namespaces_release(&platform->namespaces);
+    namespaces_close(&platform->namespaces);
     /* Services hold copies, and the first process must not block on a channel that is unread. */
     if (platform->first > 0) {
         (void)shutdown(platform->events[OUTSIDE], SHUT_RDWR);
@@ -195,15 +195,13 @@ static int become(struct platform *platform, const struct launch *launch, struct
 
     if (platform->run_root != NULL)
         run_directory_clear_stale(platform->run_root);
-    if (platform->namespaces.scout > 0)
-        process_collect(platform->namespaces.scout);
-    platform->namespaces.scout = 0;
     if (prepare(platform, launch, error) < 0 || confine_leave_host(&confinement, error) < 0 ||
         confine_files(&confinement, error) < 0 || confine_find_program(&confinement, error) < 0)
         return confinement.status;
     /* From here on this process cannot remove it; a later run will. */
     close_fd(&platform->run.lock);
-    if (confine_command(&confinement, &no_listener, error) < 0)
+    if (confine_command(&confinement, &no_listener, error) < 0 ||
+        confine_prepare(&confinement, error) < 0)
         return EXIT_REFUSED;
     return confine_execute(&confinement, error);
 }

@@ -137,6 +137,13 @@ int confine_command(struct confinement *confinement, int *listener, struct error
     return filter_load(platform->filter, listener, error);
 }
 
+int confine_prepare(const struct confinement *confinement, struct error *error)
+{
+    if (launch_apply_limits(confinement->platform->policy, error) < 0)
+        return -1;
+    return launch_restore_dispositions(confinement->platform->launch, error);
+}
+
 static int execute(const void *filter, const char *path, char *const *argv,
                    char *const *environment)
 {
@@ -147,8 +154,7 @@ int confine_execute(const struct confinement *confinement, struct error *error)
 {
     const struct platform *const platform = confinement->platform;
 
-    if (launch_apply_limits(platform->policy, error) < 0 ||
-        launch_restore_signals(platform->launch, error) < 0)
+    if (launch_restore_mask(platform->launch, error) < 0)
         return EXIT_REFUSED;
     return launch_execute_by(&(struct executor){execute, platform->filter}, confinement->program,
                              platform->launch->argv, platform->environment, error);

@@ -17,5 +17,7 @@ MUST_CHECK int confine_files(struct confinement *confinement, struct error *erro
 MUST_CHECK int confine_find_program(struct confinement *confinement, struct error *error);
 /* In the command's process: its streams, its Landlock layer and its filter. */
 MUST_CHECK int confine_command(struct confinement *confinement, int *listener, struct error *error);
-/* Sets the limits and executes. Returns the exit status of a failure. */
+/* Then its limits and its signals' dispositions. */
+MUST_CHECK int confine_prepare(const struct confinement *confinement, struct error *error);
+/* Unblocks signals and executes. Returns the exit status of a failure. */
 int confine_execute(const struct confinement *confinement, struct error *error);

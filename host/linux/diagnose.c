@@ -75,7 +75,7 @@ int diagnose(const struct applier_options *options, const struct places *places,
         return fail_errno(error, "cannot read the kernel's version");
     namespaces_init(&namespaces);
     namespaces_begin(&namespaces);
-    namespaces_release(&namespaces);
+    namespaces_close(&namespaces);
 
     const bool has_t1 = namespaces.failed_step == NULL;
     const bool usable = abi > 0 && (has_t1 || options->tier != TIER_T1);

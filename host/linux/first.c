@@ -128,7 +128,8 @@ static int run_command(struct first *first, int gate, struct error *error)
     }
     /* With the listener, the command could answer its own calls. */
     close_fd(&listener);
-    if (message_receive(gate, &byte, 1, NULL, NULL) != 1)
+    if (confine_prepare(&first->confinement, error) < 0 ||
+        message_receive(gate, &byte, 1, NULL, NULL) != 1)
         return EXIT_REFUSED;
     return confine_execute(&first->confinement, error);
 }

@@ -2,19 +2,18 @@
 
 #include "linux/mounts.h"
 #include "linux/process.h"
-#include "linux/raw.h"
+#include "util/io.h"
 
 #include <fcntl.h>
-#include <linux/futex.h>
 #include <net/if.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
+#include <sys/syscall.h>
 
 static const struct {
     const char *name;
@@ -25,176 +24,131 @@ static const struct {
     [NS_NETWORK] = {"network", "/proc/self/ns/net"},
 };
 
-/* The scout's functions run beside the caller, on its memory: they make raw calls only. */
-
-static long write_file(const char *path, const char *text)
+static int write_file(const char *path, const char *text)
 {
-    const long fd = RAW(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
 
-    if (fd < 0)
-        return fd;
-
-    const long result = RAW(SYS_write, fd, text, strlen(text));
-
-    (void)RAW(SYS_close, fd);
-    return result;
+    return fd < 0 ? -1 : write_all(fd, text, strlen(text));
 }
 
-static long make_user_namespace(struct namespaces *namespaces)
+static int map_id(const char *path, unsigned id)
 {
-    (void)namespaces;
-    return RAW(SYS_unshare, CLONE_NEWUSER);
+    char line[32];
+
+    (void)snprintf(line, sizeof line, "%u %u 1", id, id);
+    return write_file(path, line);
 }
 
-static long map_ids(struct namespaces *namespaces)
+static int make_user_namespace(struct namespaces *found)
 {
-    long result = write_file("/proc/self/uid_map", namespaces->uid_map);
+    const uid_t uid = geteuid();
+    const gid_t gid = getegid();
 
-    if (result >= 0)
-        result = write_file("/proc/self/setgroups", "deny");
-    return result < 0 ? result : write_file("/proc/self/gid_map", namespaces->gid_map);
+    found->failed_step = "make a user namespace";
+    if (unshare(CLONE_NEWUSER) < 0)
+        return -1;
+    found->failed_step = "map the caller's ids";
+    if (map_id("/proc/self/uid_map", uid) < 0 || write_file("/proc/self/setgroups", "deny") < 0)
+        return -1;
+    return map_id("/proc/self/gid_map", gid);
 }
 
-static long make_namespaces(struct namespaces *namespaces)
+static int hold(struct namespaces *found, enum namespace_kind kind)
 {
-    (void)namespaces;
-    return RAW(SYS_unshare, CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS);
+    return found->fds[kind] = open(kinds[kind].path, O_RDONLY | O_CLOEXEC);
 }
 
-/* What the host unmounts must not stay busy here. */
-static long follow_host_mounts(struct namespaces *namespaces)
+static int make_other_namespaces(struct namespaces *found)
 {
-    (void)namespaces;
-    return RAW(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE);
-}
-
-static long hold(struct namespaces *namespaces, enum namespace_kind kind)
-{
-    const long fd = RAW(SYS_openat, AT_FDCWD, kinds[kind].path, O_RDONLY | O_CLOEXEC);
-
-    if (fd >= 0)
-        namespaces->fds[kind] = (int)fd;
-    return fd;
-}
-
-static long hold_namespaces(struct namespaces *namespaces)
-{
-    long result = 0;
-
-    for (enum namespace_kind kind = NS_USER; kind < NS_NETWORK && result >= 0; kind++)
-        result = hold(namespaces, kind);
-    return result;
-}
-
-static long make_network(struct namespaces *namespaces)
-{
-    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    long result = RAW(SYS_unshare, CLONE_NEWNET);
-
-    if (result < 0)
-        return result;
-
-    const long fd = RAW(SYS_socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-
-    if (fd < 0)
-        return fd;
-    result = RAW(SYS_ioctl, fd, SIOCSIFFLAGS, &loopback);
-    (void)RAW(SYS_close, fd);
-    return result < 0 ? result : hold(namespaces, NS_NETWORK);
-}
-
-/* As PID 1 of the new namespace. The kernel refuses if the host's /proc is partly covered. */
-static int mount_proc(void *result)
-{
-    const long context = RAW(SYS_fsopen, "proc", FSOPEN_CLOEXEC);
-    long outcome = context < 0 ? context : RAW(SYS_fsconfig, context, FSCONFIG_CMD_CREATE);
-
-    if (outcome >= 0)
-        outcome = RAW(SYS_fsmount, context, FSMOUNT_CLOEXEC, PROC_ATTRIBUTES);
-    if (context >= 0)
-        (void)RAW(SYS_close, context);
-    *(long *)result = outcome;
+    found->failed_step = "make mount and PID namespaces";
+    if (unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+        return -1;
+    /* What the host unmounts must not stay busy here. */
+    found->failed_step = "change mounts";
+    if (syscall(SYS_mount, NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0 || chroot("/") < 0)
+        return -1;
+    found->failed_step = "open the namespaces";
+    for (enum namespace_kind kind = NS_USER; kind < NS_NETWORK; kind++) {
+        if (hold(found, kind) < 0)
+            return -1;
+    }
     return 0;
 }
 
-/* Returns a descriptor of the mount. */
-static long try_proc(pid_t *child)
+static int make_network(struct namespaces *found)
 {
-    _Alignas(16) char stack[4096];
-    long result = -EAGAIN;
+    struct ifreq loopback = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
 
-    *child = clone(mount_proc, stack + sizeof stack, CLONE_VM | CLONE_FILES | CLONE_VFORK, &result);
-    return result;
+    if (unshare(CLONE_NEWNET) < 0)
+        return -1;
+
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    return fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0 ? -1 : hold(found, NS_NETWORK);
+}
+
+/* As PID 1 of the new namespace. The kernel refuses if the host's /proc is partly covered. */
+static int try_proc(void *argument)
+{
+    struct namespaces *const found = argument;
+
+    found->trial_mount = mount_new("proc", (const char *const[]){NULL}, PROC_ATTRIBUTES);
+    found->proc_cause = found->trial_mount < 0 ? errno : 0;
+    return 0;
 }
 
 static int scout(void *argument)
 {
-    static const struct {
-        const char *name;
-        long (*run)(struct namespaces *);
-    } steps[] = {
-        {"make a user namespace", make_user_namespace}, {"map the caller's ids", map_ids},
-        {"make a mount namespace", make_namespaces},    {"change mounts", follow_host_mounts},
-        {"open the namespaces", hold_namespaces},
-    };
-    struct namespaces *const namespaces = argument;
+    struct namespaces *const found = argument;
 
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        const long result = steps[i].run(namespaces);
-
-        if (result < 0) {
-            namespaces->failed_step = steps[i].name;
-            namespaces->cause = (int)-result;
-            return 0;
-        }
+    if (make_user_namespace(found) < 0 || make_other_namespaces(found) < 0) {
+        found->cause = errno;
+        return 0;
     }
+    found->network_cause = make_network(found) < 0 ? errno : 0;
+    found->failed_step = "start a process in a PID namespace";
 
-    pid_t child;
-    const long network = make_network(namespaces);
-    const long proc = try_proc(&child);
+    const pid_t child = process_clone(try_proc, found, CLONE_VM | CLONE_FILES | CLONE_VFORK);
 
-    namespaces->network_cause = network < 0 ? (int)-network : 0;
-    namespaces->proc_cause = proc < 0 ? (int)-proc : 0;
-    namespaces->failed_step = NULL;
-    __atomic_store_n(&namespaces->busy, 0, __ATOMIC_RELEASE);
-    (void)RAW(SYS_futex, &namespaces->busy, FUTEX_WAKE, 1);
-    /* Unmounting is slow, so it comes after the answer. */
-    if (proc >= 0)
-        (void)RAW(SYS_close, proc);
-    if (child > 0)
-        (void)RAW(SYS_wait4, child, NULL, __WALL, NULL);
+    if (child < 0) {
+        found->cause = errno;
+        return 0;
+    }
+    process_collect(child);
+    found->failed_step = NULL;
     return 0;
 }
 
 void namespaces_init(struct namespaces *namespaces)
 {
-    *namespaces = (struct namespaces){.failed_step = "finish the probe", .cause = ECANCELED};
+    *namespaces = (struct namespaces){.failed_step = "start the probe",
+                                      .cause = ECANCELED,
+                                      .proc_cause = ECANCELED,
+                                      .trial_mount = -1};
     for (size_t i = 0; i < NS_COUNT; i++)
         namespaces->fds[i] = -1;
 }
 
+/* The scout shares one page and our descriptors. Sharing all memory would cost us TLB flushes. */
 void namespaces_begin(struct namespaces *namespaces)
 {
-    const int flags =
-        CLONE_VM | CLONE_FILES | CLONE_CHILD_CLEARTID | (RAW_KEEPS_ERRNO ? 0 : CLONE_VFORK);
-    const unsigned uid = geteuid();
-    const unsigned gid = getegid();
+    struct namespaces *const found =
+        mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
-    (void)snprintf(namespaces->uid_map, sizeof namespaces->uid_map, "%u %u 1", uid, uid);
-    (void)snprintf(namespaces->gid_map, sizeof namespaces->gid_map, "%u %u 1", gid, gid);
-    namespaces->busy = 1;
-    namespaces->scout = process_clone(scout, namespaces, flags, &namespaces->busy);
-    if (namespaces->scout < 0) {
-        namespaces->failed_step = "start the probe";
-        namespaces->cause = errno;
-        namespaces->busy = 0;
+    if (found != MAP_FAILED) {
+        *found = *namespaces;
+        namespaces->scout = process_clone(scout, found, CLONE_FILES);
+        namespaces->findings = found;
     }
+    namespaces->cause = errno;
 }
 
 void namespaces_wait(struct namespaces *namespaces)
 {
-    while (__atomic_load_n(&namespaces->busy, __ATOMIC_ACQUIRE) != 0)
-        (void)RAW(SYS_futex, &namespaces->busy, FUTEX_WAIT, 1);
+    if (namespaces->scout <= 0)
+        return;
+    process_collect(namespaces->scout);
+    *namespaces = *namespaces->findings;
 }
 
 void namespaces_explain(const struct namespaces *namespaces, struct buffer *out)
@@ -224,7 +178,7 @@ void namespaces_explain(const struct namespaces *namespaces, struct buffer *out)
         buffer_add_text(out, ": a limit in /proc/sys/user has been reached");
     else if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0)
         buffer_add_text(out, ": a seccomp filter, such as a container's, is in force; it must "
-                             "allow clone, unshare, setns and the mount calls");
+                             "allow clone, unshare, setns, chroot and the mount calls");
 }
 
 struct spawning {
@@ -242,7 +196,7 @@ static int spawn_from_inside(void *argument)
     struct spawning *const spawning = argument;
 
     if (setns(spawning->user, CLONE_NEWUSER) == 0)
-        spawning->child = process_clone(spawning->body, spawning->argument, spawning->flags, NULL);
+        spawning->child = process_clone(spawning->body, spawning->argument, spawning->flags);
     spawning->cause = errno;
     return 0;
 }
@@ -258,10 +212,10 @@ pid_t namespaces_spawn(const struct namespaces *namespaces, bool own_pids, int (
                                 .cause = ECANCELED};
 
     if (spawning.user < 0) {
-        spawning.child = process_clone(body, argument, 0, NULL);
+        spawning.child = process_clone(body, argument, 0);
     } else {
         const pid_t helper =
-            process_clone(spawn_from_inside, &spawning, CLONE_VM | CLONE_FILES | CLONE_VFORK, NULL);
+            process_clone(spawn_from_inside, &spawning, CLONE_VM | CLONE_FILES | CLONE_VFORK);
 
         if (helper > 0) {
             process_collect(helper);
@@ -283,15 +237,8 @@ int namespaces_join(const struct namespaces *namespaces, enum namespace_kind fir
 
 void namespaces_close(struct namespaces *namespaces)
 {
+    namespaces_wait(namespaces);
+    close_fd(&namespaces->trial_mount);
     for (size_t i = 0; i < NS_COUNT; i++)
         close_fd(&namespaces->fds[i]);
-}
-
-void namespaces_release(struct namespaces *namespaces)
-{
-    namespaces_wait(namespaces);
-    if (namespaces->scout > 0)
-        process_collect(namespaces->scout);
-    namespaces->scout = 0;
-    namespaces_close(namespaces);
 }

@@ -18,14 +18,14 @@ struct namespaces {
     int proc_cause;    /* why a new /proc cannot be mounted, or 0 */
     int network_cause; /* why there is no network namespace, or 0 */
 
+    int trial_mount; /* of /proc; closing it is slow, so that waits until the cage has started */
+
     pid_t scout;
-    pid_t busy; /* a futex */
-    char uid_map[32];
-    char gid_map[32];
+    const struct namespaces *findings;
 };
 
 void namespaces_init(struct namespaces *namespaces);
-/* The struct must stay in place until namespaces_release(). */
+
 void namespaces_begin(struct namespaces *namespaces);
 void namespaces_wait(struct namespaces *namespaces);
 /* Says what failed, why it probably did, and the remedy. */
@@ -37,5 +37,3 @@ MUST_CHECK pid_t namespaces_spawn(const struct namespaces *namespaces, bool own_
 MUST_CHECK int namespaces_join(const struct namespaces *namespaces, enum namespace_kind first,
                                enum namespace_kind last, struct error *error);
 void namespaces_close(struct namespaces *namespaces);
-/* Also collects the scout. */
-void namespaces_release(struct namespaces *namespaces);

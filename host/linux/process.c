@@ -18,7 +18,7 @@
 enum { STACK_SIZE = 1024 * 1024 };
 
 /* A run makes a handful of these, so the stacks are left for the exit to unmap. */
-pid_t process_clone(int (*body)(void *), void *argument, int flags, pid_t *cleared)
+pid_t process_clone(int (*body)(void *), void *argument, int flags)
 {
     char *const stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_GROWSDOWN, -1, 0);
@@ -29,7 +29,7 @@ pid_t process_clone(int (*body)(void *), void *argument, int flags, pid_t *clear
     if (stack == MAP_FAILED || sigprocmask(SIG_SETMASK, &all, &before) < 0)
         return -1;
 
-    const pid_t child = clone(body, stack + STACK_SIZE, flags, argument, NULL, NULL, cleared);
+    const pid_t child = clone(body, stack + STACK_SIZE, flags, argument);
     const int cause = errno;
 
     (void)sigprocmask(SIG_SETMASK, &before, NULL);

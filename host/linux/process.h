@@ -10,7 +10,7 @@
  * one, it sends no signal when it exits, so only process_collect() sees it. Returns -1 with errno
  * on failure.
  */
-MUST_CHECK pid_t process_clone(int (*body)(void *), void *argument, int flags, pid_t *cleared);
+MUST_CHECK pid_t process_clone(int (*body)(void *), void *argument, int flags);
 void process_collect(pid_t child);
 /* Closes every descriptor from 3 up but those listed, which it sorts. Negative ones are ignored. */
 MUST_CHECK int process_close_others(int *kept, size_t count, struct error *error);

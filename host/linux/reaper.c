@@ -1,11 +1,11 @@
 #include "linux/reaper.h"
 
 #include "linux/process.h"
-#include "linux/raw.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 static void kill_run(const struct reaper *reaper)
@@ -13,15 +13,16 @@ static void kill_run(const struct reaper *reaper)
     const pid_t command = __atomic_load_n(&reaper->command, __ATOMIC_ACQUIRE);
 
     if (reaper->reach != REACH_GROUP) {
-        (void)RAW(SYS_kill, -1, SIGKILL);
+        (void)kill(-1, SIGKILL);
     } else if (command > 1) {
-        (void)RAW(SYS_kill, -command, SIGKILL);
+        (void)kill(-command, SIGKILL);
     }
 }
 
 /*
  * Shares the reaper's memory, descriptors and Landlock domain, and waits for its death. The
- * supervisor therefore sees the channels close only after the run has been killed.
+ * supervisor therefore sees the channels close only after the run has been killed. It shares
+ * errno too, so it makes only calls that succeed while the reaper lives.
  */
 static int warden(void *argument)
 {
@@ -29,11 +30,11 @@ static int warden(void *argument)
     const uint64_t awaited = UINT64_C(1) << (SIGUSR2 - 1);
 
     /* Under another name, it outlasts a `pkill -9 cagestack`. */
-    (void)RAW(SYS_prctl, PR_SET_NAME, "cage-warden");
-    if (RAW(SYS_prctl, PR_SET_PDEATHSIG, SIGUSR2) < 0)
+    (void)prctl(PR_SET_NAME, "cage-warden", 0, 0, 0);
+    if (prctl(PR_SET_PDEATHSIG, SIGUSR2, 0, 0, 0) < 0)
         return 1;
-    while (RAW(SYS_getppid) == reaper->self)
-        (void)RAW(SYS_rt_sigtimedwait, &awaited, NULL, NULL, sizeof awaited);
+    while (getppid() == reaper->self)
+        (void)syscall(SYS_rt_sigtimedwait, &awaited, NULL, NULL, sizeof awaited);
     kill_run(reaper);
     return 0;
 }
@@ -45,7 +46,7 @@ static int start_warden(struct reaper *reaper, struct error *error)
 
     reaper->self = getpid();
 
-    const pid_t child = process_clone(warden, reaper, CLONE_VM | CLONE_FILES | SIGCHLD, NULL);
+    const pid_t child = process_clone(warden, reaper, CLONE_VM | CLONE_FILES | SIGCHLD);
 
     if (child < 0)
         return fail_errno(error, "cannot start the reaper's warden");

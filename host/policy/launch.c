@@ -108,24 +108,40 @@ int launch_set_streams(const struct launch *launch, struct error *error)
     return 0;
 }
 
-int launch_restore_signals(const struct launch *launch, struct error *error)
+static bool has_signal(uint64_t set, int number)
 {
-    sigset_t blocked;
+    return number <= 64 && (set >> (number - 1) & 1) != 0;
+}
 
-    (void)sigemptyset(&blocked);
-    for (int number = 1; number < NSIG && number <= 64; number++) {
-        const uint64_t bit = UINT64_C(1) << (number - 1);
-        const bool ignored = (launch->ignored_signals & bit) != 0;
+int launch_restore_dispositions(const struct launch *launch, struct error *error)
+{
+    for (int number = 1; number < NSIG; number++) {
+        const bool ignored = has_signal(launch->ignored_signals, number);
 
         /* EINVAL marks SIGKILL, SIGSTOP and those that libc keeps for itself. */
         if (signal(number, ignored ? SIG_IGN : SIG_DFL) == SIG_ERR && errno != EINVAL)
             return fail_errno(error, "cannot restore signal %d", number);
-        if ((launch->blocked_signals & bit) != 0)
+    }
+    return 0;
+}
+
+int launch_restore_mask(const struct launch *launch, struct error *error)
+{
+    sigset_t blocked;
+
+    (void)sigemptyset(&blocked);
+    for (int number = 1; number < NSIG; number++) {
+        if (has_signal(launch->blocked_signals, number))
             (void)sigaddset(&blocked, number);
     }
     if (sigprocmask(SIG_SETMASK, &blocked, NULL) < 0)
         return fail_errno(error, "cannot restore the signal mask");
     return 0;
+}
+
+int launch_restore_signals(const struct launch *launch, struct error *error)
+{
+    return launch_restore_dispositions(launch, error) < 0 ? -1 : launch_restore_mask(launch, error);
 }
 
 int launch_apply_limits(const struct policy *policy, struct error *error)

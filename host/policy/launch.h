@@ -16,6 +16,9 @@ MUST_CHECK int launch_find_program(const struct policy *policy, const char *name
 MUST_CHECK int launch_set_streams(const struct launch *launch, struct error *error);
 /* Gives back the caller's signal mask and ignored signals; all others get their defaults. */
 MUST_CHECK int launch_restore_signals(const struct launch *launch, struct error *error);
+/* Its two halves. */
+MUST_CHECK int launch_restore_dispositions(const struct launch *launch, struct error *error);
+MUST_CHECK int launch_restore_mask(const struct launch *launch, struct error *error);
 /* Sets both the soft and the hard limit for each CAGE_LIMIT that the kernel enforces. */
 MUST_CHECK int launch_apply_limits(const struct policy *policy, struct error *error);
 
