@@ -14,7 +14,7 @@ static int close_inherited(const struct platform *platform, struct error *error)
                         launch->stdio[2],          launch->terminal,
                         platform->control[INSIDE], platform->events[INSIDE],
                         platform->vet[INSIDE],     platform->socket_source[INSIDE],
-                        platform->run.lock};
+                        platform->run.lock,        platform->namespaces.trial_mount};
     LIST(int) kept = {0};
 
     for (size_t i = 0; i < COUNT_OF(ours); i++) {
@@ -38,8 +38,11 @@ int confine_leave_host(struct confinement *confinement, struct error *error)
         namespaces_join(&platform->namespaces, platform->options.unsupervised ? NS_USER : NS_MOUNT,
                         platform->needs.network_namespace ? NS_NETWORK : NS_UTS, error) < 0)
         return -1;
+
+    const int result = close_inherited(platform, error);
+
     namespaces_init(&platform->namespaces);
-    return close_inherited(platform, error);
+    return result;
 }
 
 /* /dev/stdout and its kin open the file anew, and get what the descriptor has already. */

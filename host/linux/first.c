@@ -16,9 +16,10 @@
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <time.h>
 
 /* A file that is moved away takes its mask along, and no mount event tells of that. */
-enum { MASK_CHECK_MILLISECONDS = 100 };
+enum { MASK_CHECK_MILLISECONDS = 50 };
 enum { SIGNAL_GUARD_FAILED = SIGUSR1, SIGNAL_ORPHANED = SIGUSR2 };
 
 struct first {
@@ -29,6 +30,7 @@ struct first {
     int signals;
     int mount_table;
     int gate; /* the command waits on this before it is executed */
+    int64_t next_mask_check;
     bool traces;
     bool guard_started;
     bool over;
@@ -310,6 +312,24 @@ static int take_order(struct first *first, struct error *error)
     return 0;
 }
 
+/* The tracer wakes us at every fork, which is too often to look at each mask. */
+static int watch_masks(struct first *first, bool mounts_changed, struct error *error)
+{
+    struct timespec now;
+
+    if (first->mount_table < 0)
+        return 0;
+    if (clock_gettime(CLOCK_MONOTONIC, &now) < 0)
+        return fail_errno(error, "cannot read the clock");
+
+    const int64_t milliseconds = now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
+
+    if (!mounts_changed && milliseconds < first->next_mask_check)
+        return 0;
+    first->next_mask_check = milliseconds + MASK_CHECK_MILLISECONDS;
+    return root_check_masks(&first->platform->layout, error);
+}
+
 static int supervise(struct first *first, struct error *error)
 {
     const struct platform *const platform = first->platform;
@@ -328,7 +348,7 @@ static int supervise(struct first *first, struct error *error)
         if (poll(watched, COUNT_OF(watched),
                  first->mount_table >= 0 ? MASK_CHECK_MILLISECONDS : -1) < 0)
             return fail_errno(error, "cannot wait for the command");
-        if (root_check_masks(&platform->layout, error) < 0 ||
+        if (watch_masks(first, watched[3].revents != 0, error) < 0 ||
             (watched[0].revents != 0 && take_signal(first, error) < 0) ||
             (watched[1].revents != 0 && take_order(first, error) < 0))
             return -1;

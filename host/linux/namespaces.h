@@ -18,7 +18,7 @@ struct namespaces {
     int proc_cause;    /* why a new /proc cannot be mounted, or 0 */
     int network_cause; /* why there is no network namespace, or 0 */
 
-    int trial_mount; /* of /proc; closing it is slow, so that waits until the cage has started */
+    int trial_mount; /* of /proc; its last close is slow, so the cage holds it to the end */
 
     pid_t scout;
     const struct namespaces *findings;

@@ -168,13 +168,13 @@ static int add_root_furniture(struct platform *platform, struct error *error)
                : 0;
 }
 
-/* A wide read grant must not show other runs' directories, processes or terminals. */
+/* A wide read grant must not show other runs' directories nor, on T2, processes and devices. */
 static int add_fences(struct platform *platform, struct error *error)
 {
-    const char *const paths[] = {platform->run_root, platform->own_root ? NULL : PROC_PATH,
-                                 platform->own_root ? NULL : TERMINALS_PATH};
+    const char *const paths[] = {platform->run_root, PROC_PATH, "/dev", TERMINALS_PATH};
+    const size_t count = platform->own_root ? 1 : COUNT_OF(paths);
 
-    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+    for (size_t i = 0; i < count; i++) {
         const struct node fence = {.kind = NODE_FENCE, .path = paths[i], .identity = {S_IFDIR}};
 
         if (paths[i] != NULL && layout_add(&platform->layout, fence, error) < 0)

@@ -1,6 +1,7 @@
 """R-25: other processes can be neither seen nor signalled. R-24: nor read through /proc."""
 
 import json
+import os
 
 import pytest
 
@@ -26,7 +27,16 @@ def test_other_processes_cannot_be_read(cage, world, other):
 @pytest.mark.variants("t1", "t2")
 def test_a_grant_of_the_root_does_not_show_them(cage, other):
     cage.denies(f"cat /proc/{other.pid}/cmdline", flags=["--read", "/"])
-    cage.run("ls", "/var/lib", flags=["--read", "/"]).ok()
+    cage.sh("ls /var/lib >/dev/null", flags=["--read", "/"]).ok()
+
+
+@pytest.mark.variants("t1", "t2")
+def test_a_grant_of_the_root_does_not_open_other_terminals(cage, world):
+    master, slave = os.openpty()
+    with open(master), open(slave):
+        script = f"head -c0 {os.ttyname(slave)}"
+        world.sh(script).ok()
+        cage.denies(script, flags=["--read", "/"])
 
 
 def test_other_processes_cannot_be_signalled(cage, world, other):

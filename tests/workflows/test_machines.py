@@ -96,7 +96,10 @@ def test_case_15_start_up_does_not_look_into_the_workspace(cage, world):
     before = calls()
     for number in range(200):
         world.write(f"directory{number}/nested/file")
-    assert sorted(calls()) == sorted(before)
+    after = calls()
+    assert after.count("getdents64") == before.count("getdents64")
+    # The guard's thread may or may not get to its first call before the run is over.
+    assert len(after) <= len(before) + 5
 
 
 def test_doctor_fails_when_the_stack_would_be_refused(world):
