@@ -300,10 +300,12 @@ static int take_order(struct first *first, struct error *error)
 {
     const pid_t command = first->reaper.command;
     struct order order;
+    const ssize_t length =
+        message_receive(first->platform->control[INSIDE], &order, sizeof order, NULL, NULL);
 
-    if (message_receive(first->platform->control[INSIDE], &order, sizeof order, NULL, NULL) !=
-            sizeof order ||
-        order.number == SIGKILL)
+    if (length < 0)
+        return fail_errno(error, "cannot hear the supervisor");
+    if (length != sizeof order || order.number == SIGKILL)
         first->over = true;
     else if (order.kind != ORDER_PROCEED)
         (void)kill(order.kind == ORDER_SIGNAL_GROUP ? -command : command, order.number);

@@ -10,28 +10,52 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
+
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { STACK_SIZE = 1024 * 1024 };
+/* A child that shares our memory makes only a few shallow calls. */
+enum { SHARED_STACK_SIZE = 8192 };
 
-/* A run makes a handful of these, so the stacks are left for the exit to unmap. */
+/*
+ * We sleep until it ends, so it can borrow part of our stack. A process that it forks may run past
+ * that part, in its own copy.
+ */
+static __attribute__((noinline)) pid_t clone_and_wait(int (*body)(void *), void *argument,
+                                                      int flags)
+{
+    _Alignas(16) char stack[SHARED_STACK_SIZE];
+
+    return clone(body, stack + sizeof stack, flags, argument);
+}
+
+/* The stack is never freed: the child may use it for as long as we live. */
+static pid_t clone_sharing(int (*body)(void *), void *argument, int flags)
+{
+    if ((flags & CLONE_VFORK) != 0)
+        return clone_and_wait(body, argument, flags);
+
+    char *const stack = malloc(SHARED_STACK_SIZE);
+
+    return stack == NULL ? -1 : clone(body, stack + SHARED_STACK_SIZE, flags, argument);
+}
+
 pid_t process_clone(int (*body)(void *), void *argument, int flags)
 {
-    char *const stack = mmap(NULL, STACK_SIZE, PROT_READ | PROT_WRITE,
-                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_GROWSDOWN, -1, 0);
     sigset_t all;
     sigset_t before;
 
     (void)sigfillset(&all);
-    if (stack == MAP_FAILED || sigprocmask(SIG_SETMASK, &all, &before) < 0)
+    if (sigprocmask(SIG_SETMASK, &all, &before) < 0)
         return -1;
 
-    const pid_t child = clone(body, stack + STACK_SIZE, flags, argument);
+    const pid_t child = (flags & CLONE_VM) != 0 ? clone_sharing(body, argument, flags)
+                                                : (pid_t)syscall(SYS_clone, flags, 0, 0, 0, 0);
     const int cause = errno;
 
+    if (child == 0)
+        _exit(body(argument));
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
     errno = cause;
     return child;

@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 /*
- * clone(2) on a stack of its own, with every signal blocked in the child. Unless the flags name
+ * clone(2), with every signal blocked in the child. Unless the flags name
  * one, it sends no signal when it exits, so only process_collect() sees it. Returns -1 with errno
  * on failure.
  */

@@ -12,9 +12,15 @@
 #define DEFAULT_PATH "/usr/local/bin:/usr/bin:/bin"
 #define SHELL "/bin/sh"
 
+#ifdef __GLIBC__
+typedef __rlimit_resource_t resource_kind;
+#else
+typedef int resource_kind;
+#endif
+
 static const struct {
     const char *name;
-    int resource;
+    resource_kind resource;
 } limits[] = {
     {CAGE_LIMIT_CPU, RLIMIT_CPU},      {CAGE_LIMIT_PROCESSES, RLIMIT_NPROC},
     {CAGE_LIMIT_FILES, RLIMIT_NOFILE}, {CAGE_LIMIT_FILE_SIZE, RLIMIT_FSIZE},

@@ -18,8 +18,13 @@ enum { OPEN_DIRECTORY = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC };
 const char *run_directory_root(struct arena *arena, const struct places *places,
                                struct error *error)
 {
+#ifdef __APPLE__
+    /* A Mac's TMPDIR is so long that a socket's path would not fit beneath it. */
+    const char *const candidates[] = {"/tmp", getenv("TMPDIR")};
+#else
     const char *const candidates[] = {getenv("TMPDIR"), "/tmp", "/var/tmp",
                                       getenv("XDG_RUNTIME_DIR"), "/dev/shm"};
+#endif
     const bool workspace_is_root = strcmp(places->workspace, "/") == 0;
 
     for (size_t i = 0; i < COUNT_OF(candidates); i++) {

@@ -126,6 +126,9 @@ def test_the_manual_lists_every_shortfall():
 def test_the_apparmor_profile_parses():
     need("apparmor_parser")
     version = subprocess.run(["apparmor_parser", "--version"], capture_output=True, text=True).stdout
+    profile = (BUILD / "share/cagestack/apparmor/cagestack").read_text()
+    assert "  userns,\n" in profile and '/bin/cagestack"' in profile
     if int(re.search(r"\d+", version)[0]) < 4:
-        pytest.skip("the profile's userns rule needs AppArmor 4")
-    subprocess.run(["apparmor_parser", "-QTK", BUILD / "share/cagestack/apparmor/cagestack"], check=True)
+        # An older parser can check all but these two lines.
+        profile = profile.replace("abi/4.0", "abi/3.0").replace("  userns,\n", "")
+    subprocess.run(["apparmor_parser", "-QTK"], input=profile, text=True, check=True)
