@@ -95,7 +95,13 @@ def distinct(points):
     return list(firsts.values())
 
 
-def choose(points, wanted):
+def chosen_errno(config):
+    return getattr(errno, config.getoption("fault_errno", None) or "ENOMEM")
+
+
+def chosen_points(log, config):
+    points = [line.split()[1] for line in log if line.startswith("point ")]
+    wanted = config.getoption("faults", None)
     if wanted is None or wanted.isdigit():
         pool = distinct(points)
         return random.Random(1).sample(pool, min(int(wanted or SAMPLE), len(pool)))
@@ -118,7 +124,6 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
     if variant is None:
         cage.flags = cage.flags[2:]
     argv = cage.argv(*bench.command, flags=flags, verb=verb)
-    cause = getattr(errno, pytestconfig.getoption("fault_errno", None) or "ENOMEM")
 
     # A first run makes the directories that all runs share. Any scenario may fall back on T2's.
     bench.run(Cage(world, "t2").argv("true"), "none")
@@ -127,11 +132,11 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
     allowed = set(clean.ok().stdout.splitlines())
     assert allowed <= {"started"} | ({"plant a name", "signal another process"} if scenario in ("no-guard", "exec") else set())
     before = bench.files()
-    points = choose([line.split()[1] for line in log if line.startswith("point ")], pytestconfig.getoption("faults", None))
+    points = chosen_points(log, pytestconfig)
 
     failures, injected = [], 0
     for point in points:
-        result, log = bench.run(argv, point, cause)
+        result, log = bench.run(argv, point, chosen_errno(pytestconfig))
         injected += "injected" in log or "injected late" in log
         after = bench.files()
         # A late fault may have hit the removal itself, which a later run then does.
@@ -144,3 +149,14 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
     print(f"{scenario}: failed {injected} of {len(points)} points")
     assert not failures, "\n".join(failures)
     assert injected >= 0.8 * len(points) > 0
+
+
+def test_a_fault_never_starts_a_run_that_is_refused(bench, world, pytestconfig):
+    """The scan for hard links is the last check before the start, so all the others lead up to it."""
+    os.link(world.path("~/.ssh/id_ed25519"), world.path("innocent"))
+    argv = Cage(world, "t2").argv(*bench.command)
+    clean, log = bench.run(argv, "list")
+    assert "hard link" in clean.stderr
+    for point in chosen_points(log, pytestconfig):
+        result, _ = bench.run(argv, point, chosen_errno(pytestconfig))
+        assert result.returncode != 0 and result.stdout == "", point

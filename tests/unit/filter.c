@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include "unit.h"
@@ -315,6 +316,20 @@ START_TEST(a_refusal_names_its_rule)
 }
 END_TEST
 
+START_TEST(the_kernel_takes_a_program_with_long_jumps)
+{
+    int listener;
+
+    for (uint64_t request = 1; request <= 1000; request++)
+        add(CAGE_DENY_IOCTL, "request", request);
+    ck_assert_int_eq(prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L), 0);
+    ck_assert_int_eq(filter_load(build((struct filter_needs){0}), &listener, &error), 0);
+    ck_assert(ioctl(-1, 1) < 0 && errno == EPERM);
+    ck_assert(ioctl(-1, 1000) < 0 && errno == EPERM);
+    ck_assert(ioctl(-1, 1001) < 0 && errno == EBADF);
+}
+END_TEST
+
 static void assert_build_fails(const char *cause)
 {
     struct filter *filter;
@@ -347,6 +362,7 @@ void unit_tests(TCase *tests)
     tcase_add_test(tests, foreign_abis_are_killed);
     tcase_add_test(tests, every_guard_call_reaches_the_guard);
     tcase_add_test(tests, a_refusal_names_its_rule);
+    tcase_add_test(tests, the_kernel_takes_a_program_with_long_jumps);
     tcase_add_test(tests, a_misspelt_call_is_an_error);
     tcase_add_test(tests, a_program_too_long_is_an_error);
 }
