@@ -1,22 +1,28 @@
 #include "hello.h"
 
-enum { FIRST_RECORD_TYPE = 20, HANDSHAKE = 22, LAST_RECORD_TYPE = 24, TLS_MAJOR = 3 };
-enum { CLIENT_HELLO = 1, VERSION_AND_RANDOM = 34, SERVER_NAME = 0, HOST_NAME = 0 };
+enum { FIRST_RECORD_TYPE = 20, ALERT = 21, HANDSHAKE = 22, LAST_RECORD_TYPE = 24, TLS_MAJOR = 3 };
+enum {
+    CLIENT_HELLO = 1,
+    SERVER_HELLO = 2,
+    VERSION_AND_RANDOM = 34,
+    SERVER_NAME = 0,
+    HOST_NAME = 0
+};
 
 /* A hello may be cut into records anywhere, the name included. */
-static enum parse join_records(struct text input, char *scratch, struct text *message)
+static enum parse join_records(struct text *input, char *scratch, struct text *message)
 {
     for (size_t joined = 0;;) {
         struct text version;
         struct text fragment;
         size_t type;
 
-        if (!take_number(&input, 1, &type))
+        if (!take_number(input, 1, &type))
             return INCOMPLETE;
         /* Some servers skip other records, and would then read a hello that nobody checked. */
         if (type != HANDSHAKE)
             return MALFORMED;
-        if (!take(&input, 2, &version) || !take_counted(&input, 2, &fragment))
+        if (!take(input, 2, &version) || !take_counted(input, 2, &fragment))
             return INCOMPLETE;
         if (fragment.length == 0 || fragment.length > HELLO_LIMIT - joined)
             return MALFORMED;
@@ -71,26 +77,95 @@ static bool read_hello(struct text message, struct hello *hello)
     return true;
 }
 
+static bool is_record_type(size_t type)
+{
+    return type >= FIRST_RECORD_TYPE && type <= LAST_RECORD_TYPE;
+}
+
+/*
+ * Some servers ignore the version of the first records, so their content must tell TLS from a
+ * protocol that opens with a length. Other protocols are MALFORMED.
+ */
+static enum parse recognize_content(size_t type, struct text rest)
+{
+    size_t length;
+    size_t first;
+    size_t size;
+
+    if (type != HANDSHAKE && type != ALERT)
+        return MALFORMED;
+    if (!take_number(&rest, 1, &first) || !take_number(&rest, 2, &length) ||
+        !take_number(&rest, 1, &first))
+        return INCOMPLETE;
+    /* A warning, which such a server skips, begins with the same byte as a hello. */
+    if (first != CLIENT_HELLO || (type == ALERT && length != 2))
+        return MALFORMED;
+    if (length < 4)
+        return PARSED;
+    if (!take_number(&rest, 3, &size))
+        return INCOMPLETE;
+    return size > VERSION_AND_RANDOM && size <= UINT16_MAX + 1 ? PARSED : MALFORMED;
+}
+
+static enum parse recognize_tls(struct text input, bool expects_tls)
+{
+    size_t type;
+    size_t major;
+
+    if (!take_number(&input, 1, &type))
+        return INCOMPLETE;
+    if (!is_record_type(type))
+        return MALFORMED;
+    if (expects_tls)
+        return PARSED;
+    if (!take_number(&input, 1, &major))
+        return INCOMPLETE;
+    return major == TLS_MAJOR ? PARSED : recognize_content(type, input);
+}
+
 enum parse hello_parse(struct text input, bool expects_tls, char *scratch, struct hello *hello)
 {
-    struct text start = input;
+    struct text rest = input;
     struct text message;
-    size_t type;
-    size_t major = TLS_MAJOR;
+    enum parse result = recognize_tls(input, expects_tls);
 
+    hello->length = 0;
     hello->has_name = false;
-    if (!take_number(&start, 1, &type))
-        return INCOMPLETE;
-    if (type < FIRST_RECORD_TYPE || type > LAST_RECORD_TYPE)
-        return PARSED;
-    if (!expects_tls && !take_number(&start, 1, &major))
-        return INCOMPLETE;
-    if (major != TLS_MAJOR)
-        return PARSED;
-
-    const enum parse result = join_records(input, scratch, &message);
-
+    if (result != PARSED)
+        return result == INCOMPLETE ? INCOMPLETE : PARSED;
+    result = join_records(&rest, scratch, &message);
     if (result != PARSED)
         return result;
+    hello->length = input.length - rest.length;
     return read_hello(message, hello) ? PARSED : MALFORMED;
+}
+
+enum parse hello_take_other_record(struct text *input, struct text *record)
+{
+    struct text rest = *input;
+    struct text skipped;
+    size_t type;
+
+    if (!take_number(&rest, 1, &type))
+        return INCOMPLETE;
+    if (type == HANDSHAKE || !is_record_type(type))
+        return MALFORMED;
+    if (!take(&rest, 2, &skipped) || !take_counted(&rest, 2, &skipped))
+        return INCOMPLETE;
+    return take(input, input->length - rest.length, record) ? PARSED : MALFORMED;
+}
+
+enum parse hello_parse_retry(struct text answer)
+{
+    /* RFC 8446, 4.1.3: a server hello with this in place of its random bytes. */
+    static const char mark[] = "\xcf\x21\xad\x74\xe5\x9a\x61\x11\xbe\x1d\x8c\x02\x1e\x65\xb8\x91"
+                               "\xc2\xa2\x11\x16\x7a\xbb\x8c\x5e\x07\x9e\x09\xe2\xc8\xa8\x33\x9c";
+    enum { TYPE_AT = 5, MARK_AT = 11, END = MARK_AT + sizeof mark - 1 };
+
+    if ((answer.length > 0 && answer.data[0] != HANDSHAKE) ||
+        (answer.length > TYPE_AT && answer.data[TYPE_AT] != SERVER_HELLO))
+        return MALFORMED;
+    if (answer.length < END)
+        return INCOMPLETE;
+    return memcmp(answer.data + MARK_AT, mark, END - MARK_AT) == 0 ? PARSED : MALFORMED;
 }

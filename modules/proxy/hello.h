@@ -6,6 +6,7 @@
 enum { HELLO_LIMIT = 32 * 1024 };
 
 struct hello {
+    size_t length; /* of its records; 0 for another protocol */
     bool has_name;
     char name[UINT8_MAX]; /* as it came, with no NUL after it */
     size_t name_length;
@@ -16,3 +17,7 @@ struct hello {
  * scratch has room for HELLO_LIMIT bytes.
  */
 enum parse hello_parse(struct text input, bool expects_tls, char *scratch, struct hello *hello);
+/* Takes a whole record that is not part of a handshake message. One that is, is MALFORMED. */
+enum parse hello_take_other_record(struct text *input, struct text *record);
+/* PARSED if the server's answer asks for a second hello, and MALFORMED if it is anything else. */
+enum parse hello_parse_retry(struct text answer);

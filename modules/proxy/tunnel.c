@@ -10,6 +10,12 @@ static bool relay_tunnel(struct client *client)
     return peers_relay(&client->cage, &client->server) && go_to(client, NULL);
 }
 
+static bool abort_tunnel(struct client *client)
+{
+    peer_abort(&client->cage);
+    return go_to(client, NULL);
+}
+
 /* A shared front end picks the site by this name, whatever address was dialled. */
 static bool name_is_allowed(struct client *client, const struct hello *hello)
 {
@@ -43,24 +49,75 @@ static bool await_hello(struct client *client)
         return progress == DONE;
     if (progress == AT_END && !has_begun)
         return go_to(client, relay_tunnel);
-    peer_abort(&client->cage);
-    return go_to(client, NULL);
+    return abort_tunnel(client);
 }
 
-static bool inspect_opening(struct client *client)
+static void queue(struct peer *from, struct peer *to, size_t length)
+{
+    bytes_add(&to->out, from->in.data, length);
+    bytes_drop(&from->in, length);
+}
+
+static bool judge_hello(struct client *client, bool expects_tls, client_stage *next)
 {
     struct hello hello;
-    const enum parse result = hello_parse(unread(&client->cage), client->target.port == 443,
-                                          client->cage.relay->scratch, &hello);
+    const enum parse result =
+        hello_parse(unread(&client->cage), expects_tls, client->cage.relay->scratch, &hello);
 
     if (result == INCOMPLETE)
         return await_hello(client);
-    if (result == MALFORMED)
+    if (result == MALFORMED || (hello.length == 0 && next == relay_tunnel))
         return refuse_input(client, BAD_REQUEST, "the TLS hello is malformed");
     if (hello.has_name && !name_is_allowed(client, &hello))
         return true;
     task_set_timeout(&client->task, 0);
-    return go_to(client, relay_tunnel);
+    queue(&client->cage, &client->server, hello.length);
+    return go_to(client, hello.length > 0 ? next : relay_tunnel);
+}
+
+/* A server may pick the site anew from the second hello. Early data can come before it. */
+static bool inspect_second_hello(struct client *client)
+{
+    struct text rest = unread(&client->cage);
+    struct text record;
+    const enum parse result = hello_take_other_record(&rest, &record);
+    const enum progress flushed = peer_flush(&client->server);
+
+    if (flushed != DONE)
+        return (flushed != WAITING || !peer_pass_on(&client->server, &client->cage)) &&
+               abort_tunnel(client);
+    if (result != PARSED)
+        return result == INCOMPLETE ? await_hello(client) : judge_hello(client, true, relay_tunnel);
+    queue(&client->cage, &client->server, record.length);
+    task_set_timeout(&client->task, 0);
+    task_wake(&client->task);
+    return false;
+}
+
+/* What follows the hello is held back until it is known whether the server wants another. */
+static bool await_server_hello(struct client *client)
+{
+    const enum parse retry = hello_parse_retry(unread(&client->server));
+
+    if (retry != INCOMPLETE) {
+        queue(&client->server, &client->cage, client->server.in.length);
+        return go_to(client, retry == PARSED ? inspect_second_hello : relay_tunnel);
+    }
+    if (peer_flush(&client->server) == WRITE_FAILED || peer_flush(&client->cage) == WRITE_FAILED)
+        return abort_tunnel(client);
+
+    enum progress progress = peer_read(&client->server, HELLO_LIMIT);
+
+    if (progress == WAITING && client->cage.in.length == 0)
+        progress = peer_read(&client->cage, HELLO_LIMIT);
+    if (progress == DONE || progress == WAITING)
+        return progress == DONE;
+    return progress == AT_END ? go_to(client, relay_tunnel) : abort_tunnel(client);
+}
+
+static bool inspect_opening(struct client *client)
+{
+    return judge_hello(client, client->target.port == 443, await_server_hello);
 }
 
 bool start_tunnel(struct client *client)

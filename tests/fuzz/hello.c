@@ -14,14 +14,20 @@ static void check(struct text input, bool expects_tls)
     require(early == INCOMPLETE || early == late);
     if (early != PARSED)
         return;
-    require(part.has_name == whole.has_name);
+    require(part.length == whole.length && part.has_name == whole.has_name);
     require(!part.has_name || (part.name_length == whole.name_length &&
                                memcmp(part.name, whole.name, part.name_length) == 0));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    check((struct text){(const char *)data, size}, false);
-    check((struct text){(const char *)data, size}, true);
+    struct text input = {(const char *)data, size};
+    struct text record;
+
+    require(hello_parse_retry(input) != PARSED || size > 32);
+    check(input, false);
+    while (hello_take_other_record(&input, &record) == PARSED)
+        require(record.length > 0);
+    check(input, true);
     return 0;
 }

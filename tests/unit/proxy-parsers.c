@@ -259,6 +259,9 @@ static const struct {
 } openings[] = {
     {TEXT("S"), true, PARSED},
     {TEXT("\26\1\0\0\7\0"), false, PARSED},
+    {TEXT("\26\1\0\0\7\1\0\0\0"), false, PARSED},
+    {TEXT("\26\1\0\0\7\1\0\1\0"), false, INCOMPLETE},
+    {TEXT("\25\0\0\0\2\1\132"), false, MALFORMED},
     {TEXT("\26\1\0\0\7\0"), true, INCOMPLETE},
     {TEXT("\25\3\3\0\2\1\132"), false, MALFORMED},
     {TEXT("\24\3"), false, MALFORMED},
