@@ -80,6 +80,9 @@ static enum progress move_some(struct peer *from, struct peer *to, uint64_t want
     const ssize_t count = splice(from->channel.fd, NULL, pipe->ends[1], NULL,
                                  at_most(wanted, PIPE_SIZE), SPLICE_F_NONBLOCK);
 
+    /* splice() stops at urgent data, as if there were nothing more or the input had ended. */
+    if (count == 0 || (count < 0 && errno == EAGAIN))
+        return copy_some(from, to, wanted, moved);
     if (count > 0) {
         to->pipe = pipe;
         *moved = pipe->held = (size_t)count;

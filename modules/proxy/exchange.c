@@ -2,6 +2,7 @@
 #include "client.h"
 
 #include <inttypes.h>
+#include <sys/socket.h>
 
 /* These concern one hop, or are written anew from what was parsed. */
 static const char *const own_fields[] = {
@@ -113,13 +114,45 @@ static bool is_upstreams_refusal(const struct http_head *head)
     return head->status == 407;
 }
 
+static void write_response(struct client *client, const struct http_head *head, bool closes)
+{
+    bytes_printf(&client->cage.out, "HTTP/1.1 %u %.*s\r\n", head->status, TEXT_ARGS(head->phrase));
+    add_fields(&client->cage.out, head, closes);
+}
+
+static bool carries_login(const struct client *client)
+{
+    return is_chained(client) && client->upstream->login.length > 0;
+}
+
+static bool quotes_login(const struct client *client, const struct http_head *head)
+{
+    const char *token = strrchr(client->upstream->login.data, ' ') + 1;
+
+    return memmem(client->server.in.data, head->length, token, strcspn(token, "=\r")) != NULL;
+}
+
+/* Nothing tells an upstream's error page from the server's, and it may quote us in any encoding. */
+static bool pass_without_body(struct client *client, const struct http_head *head)
+{
+    struct http_head emptied = *head;
+
+    emptied.framing = BODY_COUNTED;
+    emptied.content_length = 0;
+    write_response(client, &emptied, true);
+    return say_farewell(client);
+}
+
 static bool pass_response_head(struct client *client, const struct http_head *head)
 {
     struct exchange *exchange = &client->exchange;
     const bool has_body = !exchange->wants_no_body && head->status != 204 && head->status != 304;
 
-    if (is_chained(client) && is_upstreams_refusal(head))
+    if ((is_chained(client) && is_upstreams_refusal(head)) ||
+        (carries_login(client) && quotes_login(client, head)))
         return give_up(client, UNREACHABLE, "the upstream proxy answered %u", head->status);
+    if (carries_login(client) && head->status >= 400)
+        return pass_without_body(client, head);
     if (head->status == 101)
         return give_up(client, UNREACHABLE, "the server switched protocols unasked");
     exchange->answered = head->status >= 200;
@@ -128,11 +161,8 @@ static bool pass_response_head(struct client *client, const struct http_head *he
         exchange->server_closes |= head->closes;
         exchange->client_closes |= exchange->response.framing == BODY_UNTIL_CLOSE;
     }
-    if (exchange->answered || !exchange->is_1_0) {
-        bytes_printf(&client->cage.out, "HTTP/1.1 %u %.*s\r\n", head->status,
-                     TEXT_ARGS(head->phrase));
-        add_fields(&client->cage.out, head, exchange->answered && exchange->client_closes);
-    }
+    if (exchange->answered || !exchange->is_1_0)
+        write_response(client, head, exchange->answered && exchange->client_closes);
     bytes_drop(&client->server.in, head->length);
     /* A server may send interim responses without end. */
     if (!exchange->answered)
@@ -172,6 +202,21 @@ static bool finish_exchange(struct client *client)
     return go_to(client, read_request);
 }
 
+/* Otherwise a request that its client gave up would hold a connection until the server spoke. */
+static bool pass_on_clients_end(struct client *client)
+{
+    if (!client->exchange.sent || client->server.shut || client->cage.in.length > 0)
+        return true;
+
+    const enum progress progress = peer_read(&client->cage, HEAD_LIMIT);
+
+    if (progress == AT_END) {
+        (void)shutdown(client->server.channel.fd, SHUT_WR);
+        client->server.shut = client->exchange.server_closes = true;
+    }
+    return progress != READ_FAILED;
+}
+
 static bool run_exchange(struct client *client)
 {
     struct exchange *exchange = &client->exchange;
@@ -187,6 +232,8 @@ static bool run_exchange(struct client *client)
         /* A server that stops reading may still have an answer. */
         client->server.shut = sent == WRITE_FAILED;
     }
+    if (!pass_on_clients_end(client))
+        return go_to(client, NULL);
     if (!exchange->answered)
         return read_response_head(client);
 

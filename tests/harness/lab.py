@@ -36,6 +36,7 @@ subprocess.run(["sh", "-ec", '''
     ip address add {PUBLIC_IPV6} dev lo nodad || true
     echo 0 >/proc/sys/net/ipv4/ip_unprivileged_port_start
     echo 1027 >/proc/sys/net/ipv4/tcp_fastopen || true
+    echo 4096 131072 2097152 >/proc/sys/net/ipv4/tcp_rmem
     mount -t tmpfs -o mode=755 lab /run
     mkdir /run/resolve /run/lab
     cd /run/lab

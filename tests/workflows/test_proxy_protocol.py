@@ -71,6 +71,42 @@ def test_a_reset_does_not_pass_for_the_end_of_the_data(lab, inside):
         tunnel.recv(1)
 
 
+def test_urgent_data_neither_stalls_nor_cuts_a_tunnel(lab, inside):
+    server = lab.tcp(PUBLIC, 80, handle=None)
+    tunnel = inside.tunnel(WEB)
+    accepted(server).sendall(b"before!", socket.MSG_OOB)
+    assert read_exactly(tunnel, 7) == b"before!"
+    accepted(server).sendall(b"again!", socket.MSG_OOB)
+    send_and_shut(accepted(server), b"after")
+    assert read_all(tunnel) == b"again!after"
+
+
+@pytest.mark.parametrize("begun", [b"", b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n"])
+def test_a_server_learns_that_a_plain_request_was_abandoned(lab, inside, begun):
+    server = lab.tcp(PUBLIC, 80, handle=None)
+    for count, resets in enumerate((False, True), 1):
+        client = inside.send(f"GET http://{PUBLIC}/ HTTP/1.1\r\n\r\n".encode())
+        read_head(accepted(server, count))
+        accepted(server, count).sendall(begun)
+        assert read_exactly(client, len(begun)) == begun
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", resets, 0))
+        client.close()
+        assert read_all(accepted(server, count)) == b""
+
+
+def test_a_client_that_closes_its_half_gets_every_response(lab, inside):
+    response = b"HTTP/1.1 204 Fine\r\n\r\n"
+
+    def answer(connection):
+        while read_head(connection):
+            connection.sendall(response)
+
+    lab.tcp(PUBLIC, 80, answer)
+    client = inside.send()
+    send_and_shut(client, f"GET http://{PUBLIC}/ HTTP/1.1\r\n\r\n".encode() * 200)
+    assert read_all(client) == response * 200
+
+
 def fill(senders):
     """Sends until nothing more is taken, and returns how much each sent."""
     sent = dict.fromkeys(senders, 0)
@@ -209,6 +245,7 @@ def test_bad_input_gets_a_reason(lab, inside):
         (b"CONNECT \x1b[2J:1 HTTP/1.1\r\n\r\n", b"control byte"),
         (f"GET http://{PUBLIC}/ HTTP/1.1\r\n\r\n".encode(), b"502 Bad Gateway (cagestack: the response cannot be read"),
         (f"PUT http://{OTHER_PUBLIC}/ HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nab\r\n".encode(), b"400 Bad"),
+        (b"CONNECT %s:1 HTTP/1.1\r\n\r\n" % (b"\xff" * 30000), b"not ASCII"),
         (b"\5\1\2", b"\5\xff"),
     ]:
         assert reason in read_all(inside.send(request))

@@ -66,6 +66,25 @@ def test_the_credentials_show_nowhere(world, cage, heads, source):
     assert [text for text in shown if PASSWORD in text or LOGIN in text] == []
 
 
+@pytest.mark.parametrize("place", ["body", "head"])
+def test_no_error_page_brings_the_credentials_in(cage, lab, place):
+    def quote(connection):
+        page = read_head(connection).hex()
+        field = f"Rejected: Basic {LOGIN}" if place == "head" else "Retry-After: 7"
+        connection.sendall(f"HTTP/1.1 400 Bad\r\n{field}\r\nContent-Length: {len(page)}\r\n\r\n{page}".encode())
+
+    def fetch(url):
+        inside = Inside(cage, *allow("a.test"), env={"http_proxy": url})
+        return read_all(inside.send(b"GET http://a.test/ HTTP/1.0\r\n\r\n")).decode()
+
+    lab.dns.names["corporate.test"] = ["127.0.0.1"]
+    lab.tcp("127.0.0.1", 3128, quote)
+    reply = fetch(URL)
+    assert LOGIN not in reply and LOGIN.encode().hex() not in reply
+    assert reply.startswith("HTTP/1.1 502 " if place == "head" else "HTTP/1.1 400 Bad\r\nRetry-After: 7\r\n")
+    assert b"a.test".hex() in fetch("http://corporate.test:3128")
+
+
 def test_the_credentials_cannot_be_passed_or_quoted(cage):
     results = [cage.refuses("credentials", flags=[*allow("a.test"), "--env", "https_proxy"], env=ENV),
                cage.refuses("only http://", flags=allow("a.test"), env={"https_proxy": URL.replace("http", "https")}),
