@@ -1,6 +1,7 @@
 /* Turns one changed path into findings. */
 #include "audit.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -79,14 +80,6 @@ static bool is_installed_file(const struct audit *audit, const char *target)
     return S_ISREG(type) && access(target, X_OK) == 0;
 }
 
-/* Names such as /proc/self/cwd mean something else to each process. */
-static bool is_same_for_all(void *context, const char *path, mode_t type)
-{
-    (void)context;
-    (void)type;
-    return !lies_within(path, "/proc") && !lies_within(path, "/dev/fd");
-}
-
 static const char *symlink_concern(struct audit *audit, const char *path, const char *target)
 {
     if (target == NULL)
@@ -120,9 +113,28 @@ static void judge_symlink(struct audit *audit, struct pool *pool, const char *pa
                concern != NULL);
 }
 
+/* A remote has a HEAD too, and may have a branch named config or hooks. */
+static bool holds_remote_refs(struct pool *pool, const char *directory)
+{
+    if (strstr(directory, "/.git/") == NULL || strstr(directory, "/refs/remotes/") == NULL)
+        return false;
+
+    const char *text = read_regular(pool, joined(pool, directory, "config"), TODO_MAX_SIZE, NULL);
+    return text != NULL ? strchr(text, '[') == NULL : is_absent() || errno == EINVAL;
+}
+
+/* A later run could finish it with mkdir, which nothing records. */
+static bool is_unfinished_git_directory(struct pool *pool, const char *directory)
+{
+    return is_git_head(pool, joined(pool, directory, "HEAD")) &&
+           (type_at(joined(pool, directory, "config")) != 0 ||
+            type_at(joined(pool, directory, "hooks")) != 0) &&
+           !holds_remote_refs(pool, directory);
+}
+
 static void judge_git_directory(struct audit *audit, struct pool *pool, const char *directory)
 {
-    if (!is_git_directory(pool, directory))
+    if (!is_git_directory(pool, directory) && !is_unfinished_git_directory(pool, directory))
         return;
 
     const struct cage_answer config =
@@ -161,10 +173,45 @@ static const char *first_command(struct pool *pool, const char *todo, size_t len
     return NULL;
 }
 
+static bool is_built_in_strategy(const char *line)
+{
+    static const char *const names[] = {"ort\n",     "recursive\n", "resolve\n",
+                                        "octopus\n", "ours\n",      "subtree\n"};
+
+    return is_among(line, names, CAGE_COUNT(names));
+}
+
+/* The file has the syntax of git's config; only the lines that git itself writes pass. */
+static bool names_foreign_strategy(struct pool *pool, const char *text)
+{
+    static const char key[] = "strategy = ";
+
+    for (; (text = strcasestr(text, "strategy")) != NULL; text++) {
+        if (starts_with(text, "strategy-option"))
+            continue;
+        if (!starts_with(text, key))
+            return true;
+
+        const char *value = text + strlen(key);
+        if (!is_built_in_strategy(pool_copy(pool, value, strcspn(value, "\n") + 1)))
+            return true;
+    }
+    return false;
+}
+
+static void judge_sequencer(struct audit *audit, struct pool *pool, const char *path)
+{
+    size_t length;
+    const char *text = read_regular(pool, path, TODO_MAX_SIZE, &length);
+
+    if (text != NULL ? strlen(text) != length || names_foreign_strategy(pool, text) : !is_absent())
+        audit_find(audit, "rebase-command", path,
+                   "git cherry-pick --continue would run a merge strategy that is not its own",
+                   true);
+}
+
 static void judge_rebase(struct audit *audit, struct pool *pool, const char *directory)
 {
-    static const char *const built_in[] = {"ort\n",     "recursive\n", "resolve\n",
-                                           "octopus\n", "ours\n",      "subtree\n"};
     const char *path = joined(pool, directory, "git-rebase-todo");
     size_t length;
     const char *text = read_regular(pool, path, TODO_MAX_SIZE, &length);
@@ -178,15 +225,33 @@ static void judge_rebase(struct audit *audit, struct pool *pool, const char *dir
 
     path = joined(pool, directory, "strategy");
     text = read_regular(pool, path, TODO_MAX_SIZE, NULL);
-    if (text != NULL ? !is_among(text, built_in, CAGE_COUNT(built_in)) : !is_absent())
+    if (text != NULL ? !is_built_in_strategy(text) : !is_absent())
         audit_find(audit, "rebase-command", path,
                    "git rebase --continue would run a merge strategy that is not its own", true);
+}
+
+static void judge_pending_work(struct audit *audit, struct pool *pool, const char *path,
+                               mode_t type)
+{
+    const bool is_list = ends_with(path, "/rebase-merge/git-rebase-todo") ||
+                         ends_with(path, "/rebase-merge/strategy");
+    const bool is_options = ends_with(path, "/sequencer/opts");
+    const bool holds_them = ends_with(path, "/rebase-merge") ||
+                            (ends_with(path, "/sequencer") && strstr(path, ".git/") != NULL);
+
+    if (S_ISLNK(type) && (is_list || is_options || holds_them))
+        audit_find(audit, "rebase-command", path,
+                   "git would take commands through this symlink, from a file that is not watched",
+                   true);
+    else if (is_list)
+        judge_rebase(audit, pool, parent_of(pool, path));
+    else if (is_options)
+        judge_sequencer(audit, pool, path);
 }
 
 static void judge(struct audit *audit, const char *path, mode_t type, bool changed)
 {
     AUTO_POOL struct pool pool = {0};
-    const char *name = last_name(path);
 
     if (S_ISLNK(type))
         judge_symlink(audit, &pool, path);
@@ -194,11 +259,7 @@ static void judge(struct audit *audit, const char *path, mode_t type, bool chang
         judge_handoff(audit, &pool, path, type);
     if (!S_ISDIR(type))
         judge_repository(audit, &pool, path);
-    if (strcmp(name, "rebase-merge") == 0 && S_ISLNK(type))
-        judge_rebase(audit, &pool, path);
-    else if (ends_with(path, "/rebase-merge/git-rebase-todo") ||
-             ends_with(path, "/rebase-merge/strategy"))
-        judge_rebase(audit, &pool, parent_of(&pool, path));
+    judge_pending_work(audit, &pool, path, type);
     audit->pool.failed |= pool.failed;
 }
 

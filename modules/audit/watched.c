@@ -47,7 +47,8 @@ static const struct watched files[] = {
 };
 
 /* These only lead to repositories and rebases, which judge.c looks into. */
-static const char *const clues[] = {"HEAD", "commondir", "config", "hooks", "rebase-merge"};
+static const char *const clues[] = {"HEAD",  "commondir",    "config",
+                                    "hooks", "rebase-merge", "sequencer"};
 
 static const char *const dependency_trees[] = {
     "node_modules", "site-packages", "dist-packages", "vendor",           ".venv",

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { MAX_LINKS = 40 };
+enum { MAX_LINKS = 40, SHORTEST_OBJECT_NAME = 40 };
 
 bool starts_with(const char *text, const char *prefix)
 {
@@ -86,6 +86,13 @@ const char *tidied(struct pool *pool, const char *path)
     return length == 0 ? "/" : result;
 }
 
+bool is_same_for_all(void *context, const char *path, mode_t type)
+{
+    (void)context;
+    (void)type;
+    return !lies_within(path, "/proc") && !lies_within(path, "/dev/fd");
+}
+
 const char *resolved(struct pool *pool, const char *path, path_visitor *visit, void *context)
 {
     char found[PATH_MAX], link[PATH_MAX];
@@ -133,6 +140,18 @@ bool is_git_directory(struct pool *pool, const char *path)
     return type_at(joined(pool, path, "commondir")) != 0 ||
            (type_at(joined(pool, path, "objects")) != 0 &&
             type_at(joined(pool, path, "refs")) != 0);
+}
+
+bool is_git_head(struct pool *pool, const char *path)
+{
+    const mode_t type = type_at(path);
+
+    if (!S_ISREG(type))
+        return S_ISLNK(type);
+
+    const char *text = read_regular(pool, path, PATH_MAX, NULL);
+    return text == NULL || starts_with(text, "ref:") ||
+           strspn(text, "0123456789abcdefABCDEF") >= SHORTEST_OBJECT_NAME;
 }
 
 const struct dirent *next_entry(DIR *directory)

@@ -21,6 +21,8 @@ const char *tidied(struct pool *pool, const char *path);
 
 /* Sees each canonical path on the way. Returning false ends the walk. */
 typedef bool path_visitor(void *context, const char *path, mode_t type);
+/* A visitor that stops at names such as /proc/self/cwd, which differ between processes. */
+path_visitor is_same_for_all;
 /* The canonical path, with what is absent kept as written. NULL on a loop or an ended walk. */
 const char *resolved(struct pool *pool, const char *path, path_visitor *visit, void *context);
 
@@ -30,6 +32,8 @@ mode_t type_at(const char *path);
 bool is_absent(void);
 /* Whether git would take it for a git directory, given a valid HEAD. */
 bool is_git_directory(struct pool *pool, const char *path);
+/* Whether git may take the file for a valid HEAD. */
+bool is_git_head(struct pool *pool, const char *path);
 /* The next entry other than "." and "..". At the end, NULL with errno 0. */
 const struct dirent *next_entry(DIR *directory);
 

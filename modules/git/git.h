@@ -12,6 +12,11 @@ struct repository {
     const char *common_dir; /* holds the config, hooks and objects */
 };
 
+struct repositories {
+    struct repository *items;
+    size_t count;
+};
+
 /* A path whose content git runs or obeys. */
 struct handoff {
     const char *path;
@@ -32,10 +37,20 @@ struct git {
     const struct cage_context *context;
     struct pool pool;
     struct repository own;
-    const char *doubt;        /* why the workspace's .git file was not believed, or NULL */
-    struct settings user;     /* the system's and the user's, whatever their conditions */
-    struct settings local;    /* the repository's at the start, with what it includes */
-    struct settings accepted; /* the remotes' URLs that this run added */
+    const char *doubt;             /* why the workspace's .git file was not believed, or NULL */
+    struct settings user;          /* the system's and the user's, whatever their conditions */
+    struct settings local;         /* the repository's at the start, with what it includes */
+    struct settings accepted;      /* the remotes' URLs that this run added */
+    struct repositories relatives; /* its submodules and other work trees at the start */
+    struct {
+        const char **items;
+        size_t count;
+    } fresh; /* the git directories that this run made */
+    struct {
+        struct cage_finding *items;
+        size_t count;
+    } notices;
+    bool has_vetted;
 };
 
 /* One job's memory and findings. After a failure, .problem says what went wrong. */
@@ -43,6 +58,7 @@ struct survey {
     const struct git *git;
     struct pool *pool;
     struct handoffs handoffs;
+    struct repositories relatives;
     struct {
         const char **items; /* each with a slash in front */
         size_t count;
@@ -102,8 +118,17 @@ const char *remote_candidate(struct pool *pool, const char *path, size_t index);
 const char *remote_objection(struct survey *survey, const struct settings *settings,
                              const char *url, const char *base);
 
+/* Whether its value is the name of a remote, or else a URL. */
+bool names_remote(const struct setting *setting);
 /* Whether the settings send a push to a remote of that name, and give it no URL. */
 bool is_dangling(struct pool *pool, const struct settings *settings, const char *remote);
+
+/* redirect.c */
+
+/* Keeps a finding for the end of the run. Returns NULL, or why it cannot. */
+const char *redirect_notice(struct git *git, const char *kind, const char *path, const char *detail,
+                            bool needs_review);
+int redirect_audit(const struct git *git);
 
 /* Vetting: each of these gives NULL to accept, or the objection. */
 
@@ -112,7 +137,9 @@ struct cage_answer ask(const struct git *git, enum cage_op op, const char *path,
 bool can_plant(const struct git *git, const char *path, mode_t type);
 /* NULL if the cage can plant none of the files that make git run programs there. */
 const char *plantable_in(struct survey *survey, const char *git_dir);
-const char *vet_pointer(struct survey *survey, const struct cage_proposal *proposal);
+const char *vet_place(struct survey *survey, const char *file);
+const char *vet_pointer(struct survey *survey, struct git *git,
+                        const struct cage_proposal *proposal);
 const char *vet_work_tree(struct survey *survey, const char *git_dir, const char *value);
 const char *vet_config(struct survey *survey, struct git *git,
                        const struct cage_proposal *proposal);

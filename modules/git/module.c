@@ -139,6 +139,7 @@ static int survey_workspace(struct survey *survey, struct git *git)
     if (survey_repository(survey, own, &git->local) < 0 ||
         survey_relatives(survey, own, &git->local) < 0)
         return -1;
+    git->relatives = survey->relatives;
     if (strcmp(own->common_dir, joined(survey->pool, workspace, ".git")) == 0)
         return 0;
     survey_git_directory(survey, own->common_dir);
@@ -182,8 +183,9 @@ static int protect_local_remotes(struct survey *survey, struct git *git)
 
     for (size_t i = 0; i < git->local.count; i++) {
         const struct setting *setting = &git->local.items[i];
-        const bool is_url =
-            setting_is(setting, "remote.*.url") || setting_is(setting, "remote.*.pushurl");
+        const bool is_url = setting_is(setting, "remote.*.url") ||
+                            setting_is(setting, "remote.*.pushurl") ||
+                            (names_remote(setting) && strchr(setting->value, '/') != NULL);
         const char *path = is_url && setting->value != NULL
                                ? survey_expand(survey, workspace, remote_local_path(setting->value))
                                : NULL;
@@ -286,10 +288,28 @@ static int contribute(const struct cage_host *host, struct cage_instance *self)
     return result;
 }
 
+/* The cage could damage .git, or make what else a bare repository needs. */
+static bool has_stand_in(const struct git *git)
+{
+    AUTO_POOL struct pool pool = {0};
+    const char *workspace = git->context->workspace, *head = joined(&pool, workspace, "HEAD");
+
+    if (git->own.git_dir != NULL && git->own.work_tree == NULL)
+        return false;
+    return (is_git_head(&pool, head) && !ask(git, CAGE_OP_WRITE, head, S_IFREG).lifted &&
+            can_plant(git, joined(&pool, workspace, "objects"), S_IFDIR)) ||
+           pool.failed;
+}
+
 static int preflight(const struct cage_host *host, struct cage_instance *self)
 {
     const struct git *git = *host->state(self);
 
+    if (has_stand_in(git))
+        return host->fail(self, NULL,
+                          "%s/HEAD could make git take the workspace itself for a repository, and "
+                          "obey the files in it; remove it, or pass --waive git:HEAD",
+                          git->context->workspace);
     if (git->doubt != NULL &&
         ask(git, CAGE_OP_READ, git->own.common_dir, S_IFDIR).verdict != CAGE_ALLOWED)
         host->warn(self,
@@ -306,47 +326,21 @@ static int vet(const struct cage_host *host, struct cage_instance *self,
     struct git *git = *host->state(self);
     struct survey survey = {.git = git, .pool = &pool};
     const char *name = last_name(proposal->path);
-    const char *objection = starts_with(name, "config") || strcmp(name, ".gitmodules") == 0
-                                ? vet_config(&survey, git, proposal)
-                                : vet_pointer(&survey, proposal);
+    const char *objection = vet_place(&survey, proposal->path);
 
+    git->has_vetted = true;
+    if (objection == NULL)
+        objection = starts_with(name, "config") || strcmp(name, ".gitmodules") == 0
+                        ? vet_config(&survey, git, proposal)
+                        : vet_pointer(&survey, git, proposal);
     if (pool.failed || git->pool.failed)
         objection = "out of memory";
     return objection == NULL ? 0 : host->fail(self, NULL, "%s", objection);
 }
 
-/* A rename takes two steps, and the command may have stopped after the first. */
-static bool is_left_dangling(const struct git *git, struct pool *pool, const struct setting *url)
-{
-    struct survey survey = {.git = git, .pool = pool};
-    struct settings now = {0};
-
-    return survey_config(&survey, url->file, &now) < 0 ||
-           is_dangling(pool, &now, setting_subsection(pool, url));
-}
-
 static int audit(const struct cage_host *host, struct cage_instance *self)
 {
-    const struct git *git = *host->state(self);
-
-    for (size_t i = 0; i < git->accepted.count; i++) {
-        AUTO_POOL struct pool pool = {0};
-        const struct setting *url = &git->accepted.items[i];
-        const bool dangles = is_left_dangling(git, &pool, url);
-        const char *detail =
-            dangles
-                ? pool_printf(&pool, "a branch tracks \"%s\", which git would now take for a path",
-                              setting_subsection(&pool, url))
-                : pool_printf(&pool, "%s was set to %s", url->name, url->value);
-        const struct cage_finding finding = {sizeof finding, "git-remote", url->file, detail,
-                                             dangles};
-
-        if (pool.failed)
-            return host->fail(self, NULL, "out of memory");
-        if (host->add_finding(self, &finding) < 0)
-            return -1;
-    }
-    return 0;
+    return redirect_audit(*host->state(self));
 }
 
 static void release(void *state)

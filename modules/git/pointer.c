@@ -49,6 +49,22 @@ static bool is_guarded_git_dir(struct survey *survey, const char *git_dir)
     return can_plant(survey->git, joined(survey->pool, git_dir, "ORIG_HEAD"), S_IFREG);
 }
 
+/*
+ * Moved out, such a directory would keep its protected name, while what its files lead to would
+ * lose the protection that it had from the outer one.
+ */
+const char *vet_place(struct survey *survey, const char *file)
+{
+    for (const char *at = file; (at = strcasestr(at, "/.git/")) != NULL; at++) {
+        const char *sibling =
+            pool_printf(survey->pool, "%.*s/sibling/commondir", (int)(at - file), file);
+
+        if (ask(survey->git, CAGE_OP_CREATE, sibling, S_IFREG).verdict == CAGE_NEEDS_VET)
+            return "it belongs to a .git directory inside another";
+    }
+    return NULL;
+}
+
 /* The rest of a path after its leading "../", or NULL if it has dots further on. */
 static const char *after_climb(struct pool *pool, const char *path)
 {
@@ -68,6 +84,22 @@ static const char *direct_path(struct pool *pool, const char *base, const char *
     return after_climb(pool, text) != NULL && real != NULL && strcmp(real, path) == 0 ? path : NULL;
 }
 
+/* Wherever the file is moved later, its text must lead to protected names. */
+static bool leads_to_protected_names(struct survey *survey, const char *text, const char *git_dir)
+{
+    const char *common = survey->git->own.common_dir;
+    const char *written = after_climb(survey->pool, text), *mark = strstr(written, "/.git/");
+    const bool is_own = common != NULL && lies_within(git_dir, common);
+
+    if (mark == NULL ||
+        (!starts_with(mark, "/.git/modules/") && !starts_with(mark, "/.git/worktrees/")))
+        return text[0] == '/' && is_own && strcmp(git_dir, common) != 0;
+    /* Names of the command's choice before .git could lead into a cache, where none is protected.
+     */
+    return text[0] == '/' || mark == written ||
+           (is_own && strlen(git_dir) - strlen(mark) < strlen(common));
+}
+
 static const char *vet_dot_git(struct survey *survey, const char *directory, const char *text)
 {
     const struct git *git = survey->git;
@@ -77,13 +109,7 @@ static const char *vet_dot_git(struct survey *survey, const char *directory, con
         return "the workspace's own repository cannot be changed";
     if (git_dir == NULL || !is_guarded_git_dir(survey, git_dir))
         return "it does not name a git directory of this run whose config and hooks are protected";
-
-    /* The text itself must lead to protected names, wherever the directory is moved later. */
-    const char *written = after_climb(survey->pool, text);
-    if (strstr(written, "/.git/modules/") != NULL || strstr(written, "/.git/worktrees/") != NULL)
-        return NULL;
-    if (git->own.git_dir != NULL && lies_within(git_dir, git->own.common_dir) &&
-        strcmp(git_dir, git->own.common_dir) != 0 && text[0] == '/')
+    if (leads_to_protected_names(survey, text, git_dir))
         return NULL;
     return "it names neither a submodule's nor a linked work tree's git directory";
 }
@@ -109,7 +135,25 @@ static const char *vet_gitdir(struct survey *survey, const char *directory, cons
     return NULL;
 }
 
-const char *vet_pointer(struct survey *survey, const struct cage_proposal *proposal)
+/* Such a work tree turns a grant of this run into one that later runs get unasked. */
+static const char *notice_work_tree(struct survey *survey, struct git *git, const char *git_dir,
+                                    const char *text)
+{
+    struct pool *pool = survey->pool;
+    const char *tree = parent_of(pool, tidied(pool, joined(pool, git_dir, text)));
+    const char *workspace = git->context->workspace, *common = git->own.common_dir;
+
+    if (lies_within(tree, workspace) &&
+        (lies_within(git_dir, workspace) || (common != NULL && lies_within(git_dir, common))))
+        return NULL;
+    return redirect_notice(git, "git-work-tree", tree,
+                           pool_printf(pool, "a later run in this work tree can write %s",
+                                       parent_of(pool, parent_of(pool, git_dir))),
+                           true);
+}
+
+const char *vet_pointer(struct survey *survey, struct git *git,
+                        const struct cage_proposal *proposal)
 {
     static const struct {
         const char *name;
@@ -132,7 +176,12 @@ const char *vet_pointer(struct survey *survey, const struct cage_proposal *propo
             pointer_parse(survey->pool, proposal->new_text, proposal->new_length, kinds[i].prefix);
         if (text == NULL)
             return "it does not hold a path";
-        return kinds[i].vet(survey, parent_of(survey->pool, proposal->path), text);
+
+        const char *directory = parent_of(survey->pool, proposal->path);
+        const char *objection = kinds[i].vet(survey, directory, text);
+        if (objection != NULL || kinds[i].vet != vet_gitdir)
+            return objection;
+        return notice_work_tree(survey, git, directory, text);
     }
     return "it is not a file that git writes";
 }
@@ -149,6 +198,14 @@ static const char *superproject_of(struct survey *survey, const char *git_dir)
     return mark == NULL ? NULL : pool_copy(survey->pool, git_dir, (size_t)(mark - git_dir));
 }
 
+/* A path that leaves the superproject and comes back would lead elsewhere after a move. */
+static bool climbs_out(struct pool *pool, const char *git_dir, const char *value, const char *top)
+{
+    for (; starts_with(value, "../"); value += 3)
+        git_dir = parent_of(pool, git_dir);
+    return !lies_within(git_dir, top);
+}
+
 /* The user's next checkout writes wherever this points. */
 const char *vet_work_tree(struct survey *survey, const char *git_dir, const char *value)
 {
@@ -160,6 +217,8 @@ const char *vet_work_tree(struct survey *survey, const char *git_dir, const char
         strcasestr(pool_printf(pool, "%s/", tree + strlen(top)), "/.git/") != NULL ||
         !can_plant(survey->git, joined(pool, tree, "file"), S_IFREG))
         return "only a submodule may have one, inside its superproject";
+    if (strcmp(top, survey->git->context->workspace) != 0 && climbs_out(pool, git_dir, value, top))
+        return "it leads out of the superproject on its way";
 
     const char *back = pointer_read(pool, joined(pool, tree, ".git"), "gitdir: ");
     if (back == NULL || strcmp(tidied(pool, joined(pool, tree, back)), git_dir) != 0)

@@ -37,8 +37,7 @@ static bool is_fixed(void *context, const char *path, mode_t type)
     struct way *way = context;
     const struct git *git = way->survey->git;
 
-    (void)type;
-    if (!can_plant(git, path, S_IFLNK))
+    if (is_same_for_all(NULL, path, type) && !can_plant(git, path, S_IFLNK))
         return true;
     way->loose = pool_copy(way->survey->pool, path, strlen(path));
     return false;
@@ -83,7 +82,7 @@ static const char *plantable_at(struct survey *survey, const char *candidate, bo
         return loose;
     *exists |= type_at(path) != 0;
     if (!S_ISDIR(type_at(path)))
-        return NULL;
+        return pointer_read(survey->pool, path, "gitdir: ") != NULL ? path : NULL;
     if (repository_at(survey, path, &found) < 0)
         return path;
     if (found.git_dir == NULL)
@@ -113,15 +112,19 @@ static const char *path_objection(struct survey *survey, const char *path)
 
 static bool is_this_machine(const char *host)
 {
-    static const char *const starts[] = {"localhost", "ip6-", "127.", "0", "::", "[::", "[0"};
+    static const char *const starts[] = {"localhost", "ip6-", "127.", "0", "::"};
     char name[256] = "";
 
+    host += strspn(host, "[");
+    /* An address may be written as one number. */
+    if (strchr(":]", host[strspn(host, "0123456789")]) != NULL)
+        return true;
     for (size_t i = 0; i < CAGE_COUNT(starts); i++) {
         if (strncasecmp(host, starts[i], strlen(starts[i])) == 0)
             return true;
     }
     return gethostname(name, sizeof name - 1) == 0 && name[0] != '\0' &&
-           strncasecmp(host, name, strlen(name)) == 0 && strchr(":.", host[strlen(name)]) != NULL;
+           strncasecmp(host, name, strlen(name)) == 0 && strchr(":.]", host[strlen(name)]) != NULL;
 }
 
 /* ssh hands the user and host to ProxyCommand's shell, and takes a leading "-" for an option. */
@@ -153,8 +156,13 @@ static const char *network_objection(struct survey *survey, const char *url)
     const bool is_ssh = strstr(scheme, "ssh") != NULL;
     const char *objection = authority_objection(authority, host, is_ssh);
 
-    if (objection != NULL || !is_ssh)
+    if (objection != NULL || starts_with(scheme, "http"))
         return objection;
+    /* git lets the host run on to a closing bracket, wherever that stands. */
+    if (strchr(path, ']') != NULL || strcasestr(path, "%5d") != NULL)
+        return "a bracket makes its host unclear";
+    if (!is_ssh)
+        return NULL;
     if (path[0] == '-')
         return "its path looks like an option";
     if (!is_this_machine(host))
@@ -177,7 +185,8 @@ static const char *url_objection(struct survey *survey, const char *url, const c
     }
     if (path == NULL)
         return network_objection(survey, url);
-    if (strchr("-~", path[0]) != NULL || (path != url && strpbrk(path, "%[") != NULL))
+    if (strchr("-~", path[0]) != NULL || strstr(path, "@[") != NULL || path[0] == '[' ||
+        (path != url && strpbrk(path, "%[") != NULL))
         return "it is not a plain path";
     if (path[0] != '/' && base == NULL)
         return "a relative path would mean different places; use an absolute one";
@@ -215,14 +224,19 @@ const char *remote_objection(struct survey *survey, const struct settings *setti
     return objection;
 }
 
+bool names_remote(const struct setting *setting)
+{
+    return setting->value != NULL &&
+           (setting_is(setting, "branch.*.remote") || setting_is(setting, "branch.*.pushremote") ||
+            setting_is(setting, "remote.pushdefault"));
+}
+
 bool is_dangling(struct pool *pool, const struct settings *settings, const char *remote)
 {
     for (size_t i = 0; i < settings->count; i++) {
         const struct setting *setting = &settings->items[i];
 
-        if ((setting_is(setting, "branch.*.remote") || setting_is(setting, "branch.*.pushremote") ||
-             setting_is(setting, "remote.pushdefault")) &&
-            setting->value != NULL && strcmp(setting->value, remote) == 0)
+        if (names_remote(setting) && strcmp(setting->value, remote) == 0)
             return settings_find(settings, pool_printf(pool, "remote.%s.url", remote)) == NULL;
     }
     return false;

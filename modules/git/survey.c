@@ -281,7 +281,7 @@ static int visit_module_part(struct survey *survey, const char *path, struct fam
 /* A name may hold slashes, and a config planted part of the way must not hide what is below. */
 static int visit_module(struct survey *survey, const char *path, struct family family)
 {
-    const struct repository module = {.git_dir = path, .common_dir = path};
+    struct repository module = {.git_dir = path, .common_dir = path};
     const mode_t config = type_at(joined(survey->pool, path, "config"));
     struct settings settings = {0};
 
@@ -289,6 +289,11 @@ static int visit_module(struct survey *survey, const char *path, struct family f
         return each_child(survey, path, visit_module, family);
     if (note_linked_hooks(survey, path) < 0 || survey_repository(survey, &module, &settings) < 0)
         return -1;
+
+    const struct setting *tree = settings_find(&settings, "core.worktree");
+    if (tree != NULL && tree->value != NULL)
+        module.work_tree = tidied(survey->pool, joined(survey->pool, path, tree->value));
+    POOL_APPEND(survey->pool, &survey->relatives, module);
     return each_child(survey, path, visit_module_part, family);
 }
 
@@ -296,7 +301,8 @@ static int visit_work_tree(struct survey *survey, const char *path, struct famil
 {
     struct pool *pool = survey->pool;
     const char *back = pointer_read(pool, joined(pool, path, "gitdir"), "");
-    struct repository linked = {.git_dir = path};
+    struct repository linked = {.git_dir = path,
+                                .common_dir = parent_of(pool, parent_of(pool, path))};
     struct settings own = {0};
 
     if (back != NULL)
@@ -305,6 +311,7 @@ static int visit_work_tree(struct survey *survey, const char *path, struct famil
         note_all_hook_paths(survey, &linked, family.settings) < 0 ||
         note_hook_paths(survey, &linked, &own) < 0)
         return -1;
+    POOL_APPEND(pool, &survey->relatives, linked);
     return each_child(survey, joined(pool, path, "modules"), visit_module, family);
 }
 

@@ -315,6 +315,12 @@ static int add_seed(struct survey *survey, const char *name, const char *text, c
     return set_variable(git, named_by, pool_printf(survey->pool, "${%s}", name));
 }
 
+/* Otherwise a cage could turn it into a link to a secret, for the next one to read. */
+static void note_side_file(struct survey *survey, const struct side_file *row, const char *path)
+{
+    survey_note(survey, (struct handoff){path, row->fallback, "it is copied into each cage"});
+}
+
 /* A seed's place is known only to the environment, so these settings travel there. */
 static int add_side_files(struct survey *survey, const struct settings *settings)
 {
@@ -329,10 +335,12 @@ static int add_side_files(struct survey *survey, const struct settings *settings
                                          : in_config_home(survey, row->fallback);
         const char *text = path == NULL ? NULL : read_regular(pool, path, SEED_MAX_SIZE, NULL);
 
-        /* Otherwise a cage could turn it into a link to a secret, for the next one to read. */
-        if (named != NULL || text != NULL)
-            survey_note(survey,
-                        (struct handoff){path, row->fallback, "it is copied into each cage"});
+        if (text != NULL)
+            note_side_file(survey, row, path);
+        for (size_t i = 0; i < git->user.count; i++) {
+            if (setting_is(&git->user.items[i], row->setting))
+                note_side_file(survey, row, survey_expand(survey, NULL, git->user.items[i].value));
+        }
         if (text == NULL || settings_find(&git->local, row->setting) != NULL)
             continue;
         if (set_variable(git, pool_printf(pool, "GIT_CONFIG_KEY_%u", count), row->setting) < 0 ||

@@ -166,7 +166,7 @@ static const char *change_objection(const struct review *review, const struct se
 }
 
 static const char *compare_listed(const struct review *review, struct settings before,
-                                  struct settings after, struct settings *new_urls)
+                                  struct settings after, struct settings *changes)
 {
     size_t changed = 0;
 
@@ -190,19 +190,27 @@ static const char *compare_listed(const struct review *review, struct settings b
         const char *objection = change_objection(review, &old, &new);
         if (objection != NULL)
             return refusal(review, first->name, objection);
-        for (size_t i = 0; i < new.count && (harmless_row(review->path, first)->flags & IS_URL);
-             i++)
-            POOL_APPEND(review->survey->pool, new_urls, new.items[i]);
+        if (new.count == 0)
+            POOL_APPEND(review->survey->pool, changes, (struct setting){first->name});
+        for (size_t i = 0; i < new.count; i++) {
+            struct setting change = new.items[i];
+
+            change.value = change.value != NULL ? change.value : "true";
+            POOL_APPEND(review->survey->pool, changes, change);
+        }
     }
     return NULL;
 }
 
-static const char *remember(struct git *git, const struct settings *urls)
+static const char *remember(struct git *git, const struct settings *changes)
 {
     struct pool *pool = &git->pool;
 
-    for (const struct setting *url = urls->items; url != NULL && url < urls->items + urls->count;
-         url++) {
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct setting *url = &changes->items[i];
+
+        if (url->value == NULL || (harmless_row(url->file, url)->flags & IS_URL) == 0)
+            continue;
         if (git->accepted.count >= MAX_ACCEPTED ||
             strlen(url->name) + strlen(url->value) > POINTER_MAX_SIZE)
             return "this run has added too many remotes, or too long a one";
@@ -218,7 +226,7 @@ const char *vet_config(struct survey *survey, struct git *git, const struct cage
 {
     struct pool *pool = survey->pool;
     struct review review = {survey, proposal->path, parent_of(pool, proposal->path)};
-    struct settings listed[2] = {0}, others[2] = {0}, new_urls = {0};
+    struct settings listed[2] = {0}, others[2] = {0}, changes = {0};
     const char *objection = NULL;
 
     if (proposal->old_text != NULL)
@@ -235,6 +243,8 @@ const char *vet_config(struct survey *survey, struct git *git, const struct cage
     divide(&review, &review.after, &listed[1], &others[1]);
     objection = compare_others(&review, &others[0], &others[1]);
     if (objection == NULL)
-        objection = compare_listed(&review, listed[0], listed[1], &new_urls);
-    return objection != NULL ? objection : remember(git, &new_urls);
+        objection = compare_listed(&review, listed[0], listed[1], &changes);
+    if (objection == NULL)
+        objection = redirect_review(&review, git, &changes, proposal->old_text == NULL);
+    return objection != NULL ? objection : remember(git, &changes);
 }

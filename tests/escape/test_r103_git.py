@@ -5,17 +5,11 @@ import shutil
 
 import pytest
 
-from harness import PYTHON
-from harness.git import add_submodule, audited, commit_all, git, make_linked, make_repository
+from harness.git import WRITE, add_submodule, audited, commit_all, git, make_linked, make_repository
 from harness.world import SECRET
 
 BOTH_TIERS = pytest.mark.variants("t1", "t2")
 pytestmark = pytest.mark.linux
-
-# As git writes these files: a shell's redirection would close the descriptor first.
-WRITE = f"""put() {{ {PYTHON} -ISc 'import sys
-with open(sys.argv[1], "w") as file: print(sys.argv[2], file=file)' "$@"; }}
-"""
 
 
 def test_config_that_runs_code_is_refused_by_name(world, cage):
@@ -190,8 +184,8 @@ def test_without_the_guard_config_is_read_only(world, cage):
 def test_a_branch_is_not_left_tracking_a_name_that_is_a_path(world, cage):
     track = "git remote add {0} https://example.invalid/a; git config branch.main.remote {0};"
     cage.denies(track.format("a") + "git config --remove-section remote.a")
-    _, findings = audited(cage, track.format("b") + "git remote rename b c")
-    assert not findings["git-remote", ".git/config"]
+    result, _ = audited(cage, track.format("b") + "git remote rename b c")
+    assert "a branch tracks" not in result.stderr
     result, _ = audited(cage, track.format("d") + "git config --rename-section remote.d remote.e")
     assert 'a branch tracks "d"' in result.stderr
 

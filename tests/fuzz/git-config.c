@@ -74,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             abort();
     }
     proposal.path = "/nonexistent/work/a/.git";
-    (void)vet_pointer(&survey, &proposal);
+    (void)vet_pointer(&survey, &git, &proposal);
     pool_free(&git.pool);
     return 0;
 }

@@ -2,7 +2,12 @@
 
 import json
 
-from harness import need
+from harness import PYTHON, need
+
+# As git writes these files: a shell's redirection would close the descriptor first.
+WRITE = f"""put() {{ {PYTHON} -ISc 'import sys
+with open(sys.argv[1], "w") as file: print(sys.argv[2], file=file)' "$@"; }}
+"""
 
 
 def git(world, *arguments, **options):

@@ -63,14 +63,16 @@ def test_case_05_init_clone_and_push(world, cage):
     source = make_repository(world, world.outside / "source")
     remote = make_repository(world, world.outside / "remote.git", "--bare")
     commit_all(world)
-    quietly(cage, f"""
+    result = cage.run("sh", "-ec", f"""
         git init -q fresh; git -C fresh commit -q --allow-empty -m first
         git clone -q {source} copy; git -C copy remote rename origin upstream
         rm -rf fresh
         git remote add hub https://example.invalid/a.git
         git remote add origin {remote}; git push -qu origin main main:topic
         git checkout -q --track origin/topic; git branch -m topic renamed; git checkout -q main; git branch -qD renamed
-        """, flags=["--read", source, "--set", f"git.repositories={remote}"])
+        """, flags=["--read", source, "--set", f"git.repositories={remote}"]).ok()
+    lines = [line for line in result.stderr.splitlines() if "cagestack" in line]
+    assert len(lines) == 2 and "remote.hub.url" in lines[0] and "remote.origin.url" in lines[1], repr(result)
     assert git(world, "config", "branch.main.remote") == "origin"
     assert git(world, "rev-parse", "main", cwd=remote) == git(world, "rev-parse", "main")
     assert git(world, "config", "--get-regexp", "filemode|^branch", cwd=world.path("copy")).split() == [
