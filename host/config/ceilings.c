@@ -15,12 +15,14 @@ struct judge {
     struct places account; /* its home is not the one that $HOME names, if it has its own */
     struct resolver resolver;
     struct error *error;
+    const struct config_entry *locked_files; /* the entry that grants the workspace, if locked */
 };
 
 /* A listener on a port that a layer asked for, rather than a service's own. */
 static bool is_forward(const struct rule *rule)
 {
-    return (rule->kind == CAGE_LISTEN_INSIDE || rule->kind == CAGE_LISTEN_OUTSIDE) &&
+    return (rule->kind == CAGE_LISTEN_INSIDE || rule->kind == CAGE_LISTEN_OUTSIDE ||
+            rule->kind == CAGE_ALLOW_PORT || rule->kind == CAGE_ALLOW_LISTEN) &&
            rule->configured;
 }
 
@@ -36,6 +38,8 @@ static int refuse(const struct judge *judge, const struct rule *rule, const char
         buffer_printf(&what, "port %u", (unsigned)rule->number);
     else
         buffer_printf(&what, "%s %s", kind_name(rule->kind), rule->target);
+    if ((rule->flags & CAGE_STEERED) != 0)
+        buffer_add_text(&what, ", which a variable names");
     return site_refuse(&rule->origin, buffer_text(&what), why, limit, judge->error);
 }
 
@@ -64,6 +68,46 @@ static bool is_workspace(const struct judge *judge, const struct rule *rule)
            strcmp(rule->target, judge->policy->places->workspace) == 0;
 }
 
+static bool grants_files(const struct rule *rule)
+{
+    return rule->kind == CAGE_READ || rule->kind == CAGE_WRITE || rule->kind == CAGE_DEVICE;
+}
+
+/* HOME is one such variable, when it moves a "~" that a file holds. */
+static bool follows_a_variable(const struct judge *judge, const struct rule *rule)
+{
+    return (rule->flags & CAGE_STEERED) != 0 ||
+           (rule->configured && rule->written[0] == '~' &&
+            strcmp(judge->account.home, judge->policy->places->home) != 0);
+}
+
+/* Whether a variable chose the path, and no other grant allows as much there. */
+static bool is_steered(const struct judge *judge, const struct rule *rule)
+{
+    const rule_list *const grants = &judge->policy->grants;
+
+    if (judge->site->any_workspace || !kind_takes_path(rule->kind) ||
+        !follows_a_variable(judge, rule))
+        return false;
+    for (size_t i = 0; i < grants->count; i++) {
+        const struct rule *const other = grants->items[i];
+
+        if ((other->kind == rule->kind || (other->kind == CAGE_WRITE && rule->kind == CAGE_READ)) &&
+            path_within(rule->target, other->target) && !follows_a_variable(judge, other))
+            return false;
+    }
+    return true;
+}
+
+/* Whether a later layer asked for it, by an option or by adding the module. */
+static bool is_asked_for(const struct judge *judge, const struct config_entry *entry,
+                         const struct rule *rule)
+{
+    if (rule->configured)
+        return site_binds(judge->site, &rule->origin);
+    return site_binds(judge->site, &entry->origin) && !in_default_stack(judge->site, entry);
+}
+
 /* Whether the rule is the doing of the caller, rather than of the site and what lies under it. */
 static bool is_bound(const struct judge *judge, const struct rule *rule)
 {
@@ -73,12 +117,11 @@ static bool is_bound(const struct judge *judge, const struct rule *rule)
         return false;
     if (is_workspace(judge, rule))
         return !judge->site->any_workspace;
-    if (rule->configured)
-        return site_binds(judge->site, &rule->origin);
-    if (site_binds(judge->site, &entry->origin) && !in_default_stack(judge->site, entry))
+    if (is_asked_for(judge, entry, rule) || is_steered(judge, rule))
         return true;
     /* A module's own finds follow variables and the workspace, which the caller sets. */
-    if (judge->site->any_workspace || (rule->kind != CAGE_READ && rule->kind != CAGE_WRITE))
+    if (rule->configured || judge->site->any_workspace ||
+        (rule->kind != CAGE_READ && rule->kind != CAGE_WRITE))
         return false;
     return rule->kind == CAGE_WRITE ||
            (!is_roots(rule->target) && !path_beneath(rule->target, judge->account.home));
@@ -161,9 +204,11 @@ static const struct origin *undermined(const struct ceiling *all, const struct r
 
     if (is_forward(rule) && network->origin != NULL)
         return network->values.items[0].shown.number < CAGE_NET_HOST ? network->origin : NULL;
-    if (is_forward(rule) || (rule->kind == CAGE_NETWORK && rule->number == CAGE_NET_HOST))
+    if (is_forward(rule))
         return all[CEILING_HOSTS].origin;
-    return NULL;
+    if (rule->kind != CAGE_NETWORK || rule->number != CAGE_NET_HOST)
+        return NULL;
+    return all[all[CEILING_HOSTS].origin != NULL ? CEILING_HOSTS : CEILING_PORTS].origin;
 }
 
 static int check_ceilings(struct judge *judge, const struct ceiling *all, const struct rule *rule)
@@ -188,9 +233,11 @@ static int check_ceilings(struct judge *judge, const struct ceiling *all, const 
 /* A secret variable passes by its exact name, which would undo a locked list of secrets. */
 static int check_variable(const struct judge *judge, const struct rule *rule)
 {
-    const char *const value = getenv(rule->target);
+    const bool passes = rule->kind == CAGE_ENV_PASS;
+    const char *const value = passes ? getenv(rule->target) : rule->value;
 
-    if (strpbrk(rule->target, "*?[") != NULL || !is_bound(judge, rule))
+    if ((passes ? strpbrk(rule->target, "*?[") != NULL : !rule->configured) ||
+        !is_bound(judge, rule))
         return 0;
     FOR_EACH_RULE (secret, judge->policy, CAGE_ENV_SECRET) {
         const struct config_entry *const owner = config_find(judge->config, secret->module);
@@ -217,10 +264,52 @@ static int check_workspace(const struct judge *judge, const struct rule *rule)
     return refuse(judge, rule, "a workspace that wide would loosen what is locked", entry->lock);
 }
 
+/* Another feature, or a variable, must not grant the files that a lock keeps the flags from. */
+static int check_file_lock(const struct judge *judge, const struct rule *rule)
+{
+    const struct config_entry *const entry = config_find(judge->config, rule->module);
+    const struct origin *lock = judge->locked_files != NULL ? judge->locked_files->lock : NULL;
+
+    if (entry == NULL)
+        return 0;
+    if (lock != NULL && entry->lock == NULL && !rule->covered && is_asked_for(judge, entry, rule))
+        return refuse(judge, rule, "that would get around what is locked", lock);
+    if (entry->lock != NULL)
+        lock = entry->lock;
+    /* Where toolchains may lie, a site says with that ceiling. */
+    if (lock == NULL || (rule->kind == CAGE_READ && site_has_ceiling(judge->site, CEILING_READ)) ||
+        !is_steered(judge, rule))
+        return 0;
+    return refuse(judge, rule, "that would get around what is locked", lock);
+}
+
+static const struct config_entry *find_locked_files(const struct judge *judge)
+{
+    for (size_t i = 0; i < judge->policy->grants.count; i++) {
+        const struct rule *const grant = judge->policy->grants.items[i];
+        const struct config_entry *const entry = config_find(judge->config, grant->module);
+
+        if (entry != NULL && entry->lock != NULL &&
+            strcmp(grant->written, judge->policy->places->workspace) == 0)
+            return entry;
+    }
+    return NULL;
+}
+
+static bool is_own_helper(const struct judge *judge, const struct rule *rule)
+{
+    return rule->kind == CAGE_READ && !rule->configured && (rule->flags & CAGE_STEERED) == 0 &&
+           path_beneath(rule->written, judge->policy->places->module_dir);
+}
+
 static int check_site(struct judge *judge, const struct rule *rule)
 {
-    if (rule->kind == CAGE_ENV_PASS)
+    if (rule->kind == CAGE_ENV_PASS || rule->kind == CAGE_ENV_SET)
         return check_variable(judge, rule);
+    if (is_own_helper(judge, rule))
+        return 0;
+    if (grants_files(rule) && check_file_lock(judge, rule) < 0)
+        return -1;
     if (is_workspace(judge, rule) && check_workspace(judge, rule) < 0)
         return -1;
     for (size_t i = 0; i < judge->site->files.count; i++) {
@@ -301,6 +390,8 @@ int config_check_policy(const struct config *config, const struct policy *policy
 
     if (has_limits && own_home != NULL && access(own_home, X_OK) == 0)
         judge.account.home = judge.account.home_as_named = own_home;
+    if (has_limits)
+        judge.locked_files = find_locked_files(&judge);
     if (check_host_spellings(&judge) < 0)
         return -1;
     for (size_t i = 0; i < policy->rules.count; i++) {

@@ -25,7 +25,7 @@ const struct origin *site_any_lock(const struct ceilings *site)
     return site_lock(site, NULL);
 }
 
-static bool has_ceiling(const struct ceilings *site, enum ceiling_kind kind)
+bool site_has_ceiling(const struct ceilings *site, enum ceiling_kind kind)
 {
     for (size_t i = 0; i < site->files.count; i++) {
         if (site->files.items[i]->ceilings[kind].origin != NULL)
@@ -37,7 +37,7 @@ static bool has_ceiling(const struct ceilings *site, enum ceiling_kind kind)
 bool site_has_limits(const struct ceilings *site)
 {
     for (enum ceiling_kind kind = 0; kind < CEILING_KINDS; kind++) {
-        if (has_ceiling(site, kind))
+        if (site_has_ceiling(site, kind))
             return true;
     }
     return site_any_lock(site) != NULL;
@@ -125,7 +125,7 @@ static int check_acceptance(const struct ceilings *site, const struct acceptance
         return 0;
     buffer_printf(&what, "this accepts %s", acceptance->name);
     /* An approximation belongs to no one module, so it may weaken any that is locked. */
-    if (lock != NULL && !has_ceiling(site, CEILING_ACCEPT))
+    if (lock != NULL && !site_has_ceiling(site, CEILING_ACCEPT))
         return site_refuse(&acceptance->origin, buffer_text(&what),
                            "the site does not list it under ceilings.accept, and it could weaken "
                            "the module that is locked",

@@ -15,6 +15,7 @@ struct ceilings {
 const struct origin *site_lock(const struct ceilings *site, const char *module);
 /* Any of its locks, or NULL. */
 const struct origin *site_any_lock(const struct ceilings *site);
+bool site_has_ceiling(const struct ceilings *site, enum ceiling_kind kind);
 bool site_has_limits(const struct ceilings *site);
 /* Whether what comes from there is subject to the locks and ceilings. */
 bool site_binds(const struct ceilings *site, const struct origin *origin);

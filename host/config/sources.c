@@ -250,6 +250,20 @@ static int load_drop_in(const struct sources *sources, enum layer layer, int dir
     return list_add(sources->arena, files, file) < 0 ? fail_memory(sources->error) : 0;
 }
 
+/* Returns 1 if it exists. A link to a share that is not mounted must not lift the site's limits. */
+static int has_site_directory(const struct sources *sources)
+{
+    const char *const path = sources->places->site_dir;
+    struct stat status;
+
+    if (is_missing(path))
+        return 0;
+    if (stat(path, &status) < 0)
+        return errno == ENOENT ? fail(sources->error, "%s is a symlink that leads nowhere", path)
+                               : fail_errno(sources->error, "cannot open %s", path);
+    return S_ISDIR(status.st_mode) ? 1 : fail(sources->error, "%s is not a directory", path);
+}
+
 int sources_drop_ins(const struct sources *sources, enum layer layer, layer_list *files)
 {
     const struct places *const places = sources->places;
@@ -259,8 +273,11 @@ int sources_drop_ins(const struct sources *sources, enum layer layer, layer_list
 
     if (path == NULL)
         return fail_memory(sources->error);
-    if (is_missing(path))
-        return 0;
+
+    const int present = layer == LAYER_SITE ? has_site_directory(sources) : 1;
+
+    if (present <= 0 || is_missing(path))
+        return present < 0 ? -1 : 0;
 
     AUTO_CLOSE int directory = trusted_open_directory(path, sources->error);
 

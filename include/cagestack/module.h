@@ -168,6 +168,7 @@ enum cage_rule_flag {
     /* A private directory whose users only write: if it is elsewhere, their calls are led to it. */
     CAGE_REDIRECTED = 1 << 19,
     CAGE_REMOVABLE = 1 << 20, /* a name that may be removed even at the root of a grant */
+    CAGE_STEERED = 1 << 21,   /* a grant whose path a variable chose; a site's limits judge it */
 };
 
 /*

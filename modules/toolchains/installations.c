@@ -144,7 +144,8 @@ static bool holds_the_home(const struct finder *finder, const char *path)
                            (finder->home[length] == '/' || finder->home[length] == '\0'));
 }
 
-static int grant(const struct finder *finder, const struct installation *row, const char *root)
+static int grant(const struct finder *finder, const struct installation *row, const char *root,
+                 uint32_t flags)
 {
     const struct cage_host *const host = finder->host;
     char marker[PATH_MAX];
@@ -158,9 +159,9 @@ static int grant(const struct finder *finder, const struct installation *row, co
     if (holds_the_home(finder, granted))
         return 0;
     if (finder->grants &&
-        host->add_rule(finder->self,
-                       CAGE_RULE(.kind = CAGE_READ, .target = granted, .flags = CAGE_OPTIONAL,
-                                 .reason = "an installed toolchain")) < 0)
+        host->add_rule(finder->self, CAGE_RULE(.kind = CAGE_READ, .target = granted,
+                                               .flags = CAGE_OPTIONAL | flags,
+                                               .reason = "an installed toolchain")) < 0)
         return -1;
     if (finder->grants && (row->treatment & EXPORTED) != 0 &&
         host->add_rule(finder->self, CAGE_RULE(.kind = CAGE_ENV_SET, .target = row->variable,
@@ -178,13 +179,13 @@ static int find(const struct finder *finder, const struct installation *row)
     const char *const moved =
         row->variable != NULL ? finder->host->caller_env(finder->self, row->variable) : NULL;
     char root[PATH_MAX];
+    const char *usual = row->place;
 
-    if (moved != NULL && *moved == '/')
-        return grant(finder, row, moved);
-    if (row->place != NULL && *row->place == '/')
-        return grant(finder, row, row->place);
-    return row->place != NULL && join(root, finder->home, row->place) ? grant(finder, row, root)
-                                                                      : 0;
+    if (usual != NULL && *usual != '/')
+        usual = join(root, finder->home, usual) ? root : NULL;
+    if (moved != NULL && *moved == '/' && (usual == NULL || strcmp(moved, usual) != 0))
+        return grant(finder, row, moved, CAGE_STEERED);
+    return usual != NULL ? grant(finder, row, usual, 0) : 0;
 }
 
 int grant_installations(const struct cage_host *host, struct cage_instance *self, bool grants)

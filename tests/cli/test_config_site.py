@@ -1,7 +1,10 @@
 """Drop-ins, locks, ceilings and `check`."""
 
 import json
+import os
+import pwd
 import shutil
+import socket
 
 import pytest
 
@@ -55,6 +58,7 @@ def test_no_layer_gets_around_a_lock(world, layer, locked, content):
     ("files", ["--workspace", "/"]),
     ("secrets", ["--waive", "secrets"]),
     ("secrets", ["--env", "GITHUB_TOKEN"]),
+    ("secrets", ["--env", "GITHUB_TOKEN=copied"]),
     ("network", ["--net", "host"]),
     ("network", ["--allow-host", "example.org"]),
     ("proxy", ["--net", "host"]),
@@ -122,6 +126,7 @@ def test_a_lock_on_an_absent_module(world):
     ("network: proxy", "--allow-host example.org", "--net host"),
     ("network: none", "--net none", "--host-port 3128"),
     ("network: none, ports: [5432]", "--host-port 5432", "--publish 8080"),
+    ("ports: [5432]", "--host-port 5432", "--net host"),
     ("accept: [spawn-snapshot]", "--accept spawn-snapshot", "--accept hide-snapshot"),
     ("waive: [trust-handoff]", "--waive trust-handoff:.vscode", "--waive secrets"),
 ])
@@ -152,6 +157,77 @@ def test_a_later_drop_in_cannot_raise_a_ceiling_but_may_grant(world):
     site(world, f"ceilings: {{read: [/]}}\nstack: {{module: files, read: {world.outside}}}", "20-b.yaml")
     assert allows(world, "read", world.outside)
     refused(ask(world, "--read", world.runtime), "10-a.yaml:1:")
+
+
+def test_another_feature_does_not_grant_what_locked_files_would_not(world):
+    flags = ["--set", "git.repositories=."]
+    site(world, entry("files", workspace="read"))
+    assert allows(world, "write", "file", *flags)
+    lock = site(world, entry("files", workspace="read", locked=True))
+    refused(ask(world, *flags), f"{lock}:1:")
+
+
+def test_locks_leave_other_features_their_work(world):
+    site(world, "stack: [{module: files, locked: true}, {module: secrets, locked: true}]")
+    for flags in (["--allow-host", "example.org"], ["--stack", "agent"], ["--net", "host"], ["--env", "A=1"]):
+        ask(world, *flags).ok()
+
+
+@pytest.mark.parametrize("limit", ["ceilings: {read: [.]}", entry("files", locked=True), entry("toolchains", locked=True)])
+def test_a_toolchains_variable_does_not_get_around_a_limit(world, limit):
+    letter = world.write("~/documents/bin/letter")
+    steering = {"VIRTUAL_ENV": str(world.path("~/documents"))}
+    assert allows(world, "read", letter, env=steering)
+    path = site(world, limit)
+    refused(ask(world, env=steering), "a variable names", f"{path}:1:")
+
+    for name in ("~/.pyenv/versions/3/bin/python", ".venv/bin/python"):
+        world.write(name)
+    for usual in ("~/.pyenv/versions/3", ".venv"):
+        env = {"PYENV_ROOT": str(world.path("~/.pyenv")), "VIRTUAL_ENV": str(world.path(usual))}
+        assert allows(world, "read", world.path(usual) / "bin/python", env=env)
+
+
+def test_a_read_ceiling_says_where_toolchains_may_lie_under_a_lock(world):
+    python = world.write("~/venvs/a/bin/python")
+    site(world, "stack: {module: files, locked: true}\nceilings: {read: [., ~/venvs]}")
+    assert allows(world, "read", python, env={"VIRTUAL_ENV": str(python.parent.parent)})
+
+
+@pytest.mark.as_root
+@pytest.mark.parametrize("text", ["stack: {module: files, read: ~/, locked: true}",
+                                  "stack: {module: files, read: ~/}\nceilings: {read: [., ~/]}"])
+def test_home_does_not_move_a_sites_grant(world, text):
+    """Only `why` is asked, so nothing in the account's home is touched."""
+    path = site(world, text)
+    ask(world, env={"HOME": pwd.getpwuid(os.geteuid()).pw_dir}).ok()
+    refused(ask(world, env={"HOME": str(world.outside)}), f"grants read {world.outside}", f"{path}:")
+
+
+def test_the_sockets_ceiling(world):
+    for name in ("listed", "other"):
+        with socket.socket(socket.AF_UNIX) as server:
+            server.bind(str(world.outside / name))
+    ask(world, "--socket", world.outside / "other").ok()
+    path = site(world, f"ceilings: {{sockets: [{world.outside}/listed]}}")
+    ask(world, "--socket", world.outside / "listed").ok()
+    refused(ask(world, "--socket", world.outside / "other"), f"{path}:1:")
+
+
+def test_the_ports_ceiling_holds_for_macos(world):
+    path = site(world, "ceilings: {ports: [5432]}")
+    for flag in ("--host-port", "--publish"):
+        world.cagestack("explain", "--platform", "macos", flag, "5432").ok()
+        refused(world.cagestack("explain", "--platform", "macos", flag, "8080"), f"{path}:1:")
+
+
+def test_a_site_directory_that_leads_nowhere_refuses_the_run(world):
+    directory = site(world, "version: 1").parent.parent
+    directory.rename(world.outside / "share")
+    directory.symlink_to(world.outside / "share")
+    ask(world).ok()
+    (world.outside / "share").rename(world.outside / "unmounted")
+    refused(ask(world), "leads nowhere")
 
 
 def test_leftovers_are_ignored(world):
