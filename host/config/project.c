@@ -11,6 +11,47 @@
 
 enum { CHANGES_IN_A_REFUSAL = 8 };
 
+/* Any run can make a directory named .git, and so move the next run's workspace below the file. */
+static int check_outer_project(const struct sources *sources)
+{
+    const struct places *const places = sources->places;
+    const char *outer = NULL;
+
+    if (!places->workspace_named && places_outer_project(sources->arena, places, &outer) < 0)
+        return fail_errno(sources->error, "cannot look above %s", places->workspace);
+    if (outer == NULL)
+        return 0;
+    error_add(sources->error, 0,
+              "%s has a .git of its own, so %s/" PROJECT_FILE " would not apply to it",
+              places->workspace, outer);
+    return fail(sources->error, "  name the one that you mean with --workspace DIR");
+}
+
+/* Likewise, a run may have removed the .git beside a file, or made one above it. */
+static int warn_of_inner_project(const struct sources *sources)
+{
+    const struct places *const places = sources->places;
+
+    for (const char *at = places->cwd;
+         !places->workspace_named && path_beneath(at, places->workspace);) {
+        const char *const path = path_join(sources->arena, at, PROJECT_FILE);
+
+        if (path == NULL || (at = path_parent(sources->arena, at)) == NULL)
+            return fail_memory(sources->error);
+        if (access(path, F_OK) < 0)
+            continue;
+
+        const char *const warning = arena_printf(sources->arena,
+                                                 "%s is not read, since the workspace is %s; name "
+                                                 "the one that you mean with --workspace DIR",
+                                                 path, places->workspace);
+
+        if (warning == NULL || list_add(sources->arena, &sources->config->warnings, warning) < 0)
+            return fail_memory(sources->error);
+    }
+    return 0;
+}
+
 int project_read(const struct sources *sources, struct project *project,
                  const struct layer_file **file)
 {
@@ -23,13 +64,15 @@ int project_read(const struct sources *sources, struct project *project,
     project->path = path;
     if (path == NULL)
         return fail_memory(error);
+    if (warn_of_inner_project(sources) < 0)
+        return -1;
 
     /* A link could lead to a secret that an error would quote, or to a file that a cage can write.
      */
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 
     if (fd < 0 && errno == ENOENT)
-        return source_warn_of_yml(sources, path);
+        return check_outer_project(sources) < 0 ? -1 : source_warn_of_yml(sources, path);
     if (fd < 0 && errno == ELOOP)
         return fail(error, "%s is a symlink; a project file must be a regular file", path);
     if (fd < 0 || fstat(fd, &status) < 0)

@@ -6,6 +6,7 @@
 #include "policy/sealing.h"
 #include "util/path.h"
 
+#include <limits.h>
 #include <string.h>
 
 /* What stands over a path. A private directory shadows the grants above it. */
@@ -183,6 +184,22 @@ static bool is_lax_for(const struct policy *policy, const char *module, const ch
     return false;
 }
 
+/* Generously: by any spelling, and also where only a part of the tree's pattern would move. */
+static bool may_hold_lax_names(const struct policy *policy, const struct rule *tree,
+                               const char *path)
+{
+    char folded[2 * PATH_MAX];
+    const size_t skipped =
+        path_within(path, policy->places->workspace) ? strlen(policy->places->workspace) : 0;
+
+    if (strlen(path) >= sizeof folded)
+        return true;
+    memcpy(folded, path, skipped);
+    name_fold(path + skipped, folded + skipped);
+    return name_pattern_match(tree->pattern, path, path + skipped + 1, true) != 0 ||
+           name_pattern_match(tree->pattern, folded, folded + skipped + 1, true) != 0;
+}
+
 bool policy_move_needs_copy(const struct policy *policy, const char *from, const char *to)
 {
     const rule_list *const trees = &policy->tables->lax_trees;
@@ -192,7 +209,7 @@ bool policy_move_needs_copy(const struct policy *policy, const char *from, const
     if (find_cover(policy, from, CAGE_OP_MOVE_OUT).own != NULL)
         return true;
     for (size_t i = 0; i < trees->count; i++) {
-        if (in_lax_tree(policy, trees->items[i], from, NAME_IS | NAME_COVERS) &&
+        if (may_hold_lax_names(policy, trees->items[i], from) &&
             !is_lax_for(policy, trees->items[i]->module, to))
             return true;
     }

@@ -14,6 +14,7 @@ struct search {
     const struct question *question;
     const char *path; /* the question's, perhaps folded */
     size_t length;
+    const rule_list *anchors; /* those that may bear on the path */
     denial_visitor *visit;
     void *context;
     const struct rule *relaxed;
@@ -121,6 +122,23 @@ static bool holds(const char *outer, size_t outer_length, const char *inner, siz
                                  name_equal(outer, inner, outer_length, any_case));
 }
 
+int list_workspace_anchors(struct sealing *sealing)
+{
+    const struct policy *const policy = sealing->policy;
+    const char *const workspace = policy->places->workspace;
+    const size_t length = strlen(workspace);
+
+    for (size_t i = 0; i < policy->anchors.count; i++) {
+        struct rule *const rule = policy->anchors.items[i];
+
+        if ((holds(workspace, length, rule->target, rule->target_length, true) ||
+             holds(rule->target, rule->target_length, workspace, length, true)) &&
+            add_to(sealing, &sealing->tables->workspace_anchors, rule) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static bool anchor_holds(const struct search *search, const struct rule *anchor)
 {
     return holds(anchor->target, anchor->target_length, search->path, search->length,
@@ -129,7 +147,7 @@ static bool anchor_holds(const struct search *search, const struct rule *anchor)
 
 static bool visit_hides(const struct search *search)
 {
-    const rule_list *const anchors = &search->policy->anchors;
+    const rule_list *const anchors = search->anchors;
     const bool connects = search->question->op == CAGE_OP_CONNECT;
 
     for (size_t i = 0; i < anchors->count; i++) {
@@ -145,7 +163,7 @@ static bool visit_hides(const struct search *search)
 
 static bool visit_anchors(const struct search *search)
 {
-    const rule_list *const anchors = &search->policy->anchors;
+    const rule_list *const anchors = search->anchors;
 
     for (size_t i = 0; i < anchors->count; i++) {
         const struct rule *const rule = anchors->items[i];
@@ -159,7 +177,7 @@ static bool visit_anchors(const struct search *search)
 
 static bool visit_pinned_ancestors(const struct search *search)
 {
-    const rule_list *const anchors = &search->policy->anchors;
+    const rule_list *const anchors = search->anchors;
 
     for (size_t i = 0; disturbs_ancestor(search->question) && i < anchors->count; i++) {
         const struct rule *const rule = anchors->items[i];
@@ -198,12 +216,17 @@ static bool visit_names(struct search *search)
     const struct question *const question = search->question;
     const rule_list *const names = &search->policy->names;
     const char *const start = workspace_end(search->policy, search->path);
+    const bool has_dot_name = strstr(search->path, "/.") != NULL;
 
     /* Names without an anchor may go, so that rm -rf and git clean work. */
     if (question->op == CAGE_OP_REMOVE || question->op == CAGE_OP_MOVE_OUT)
         return true;
     for (size_t i = 0; i < names->count; i++) {
         const struct rule *const rule = names->items[i];
+
+        if (rule->target[0] == '.' && !has_dot_name)
+            continue;
+
         unsigned match =
             name_pattern_match(rule->pattern, search->path, start, question->folds_case);
 
@@ -227,6 +250,9 @@ static bool visit_spelling(struct search *search, const char *path)
 {
     search->path = path;
     search->length = strlen(path);
+    search->anchors = path_within(path, search->policy->places->workspace)
+                          ? &search->policy->tables->workspace_anchors
+                          : &search->policy->anchors;
     return visit_hides(search) &&
            (!op_changes(search->question->op) ||
             (visit_anchors(search) && visit_names(search) && visit_pinned_ancestors(search)));

@@ -1,6 +1,7 @@
 /* Puts a decision into words. */
 #include "policy/denials.h"
 
+#include "policy/sealing.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -80,7 +81,10 @@ static bool add_waiver(const struct denial *denial, void *context)
 static bool is_granted(const struct policy *policy, const struct question *question)
 {
     struct policy without_denies = *policy;
+    struct decision_tables tables = *policy->tables;
 
+    tables.workspace_anchors.count = 0;
+    without_denies.tables = &tables;
     without_denies.anchors.count = 0;
     without_denies.names.count = 0;
     return policy_decide(&without_denies, question).verdict == CAGE_ALLOWED;

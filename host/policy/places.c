@@ -170,6 +170,81 @@ static const char *enclosing_work_tree(struct arena *arena, const struct places 
     return places->cwd;
 }
 
+/* Returns 1 if the directory has an entry of that name that the caller owns, 0 if not, or -1. */
+static int has_own(struct arena *arena, const char *directory, const char *name)
+{
+    const char *const path = path_join(arena, directory, name);
+    struct stat status;
+
+    if (path == NULL)
+        return -1;
+    if (lstat(path, &status) < 0)
+        return errno == ENOENT || errno == EACCES ? 0 : -1;
+    return status.st_uid == geteuid();
+}
+
+int places_link_leaves_project(struct arena *arena, const struct places *places, const char *link,
+                               const char *target)
+{
+    int found = 0;
+
+    /* Some keep /etc in git, and its links lead out by design. */
+    if (path_beneath(link, "/etc"))
+        return 0;
+    for (const char *at = link; found == 0; found = has_own(arena, at, ".git")) {
+        if ((at = path_parent(arena, at)) == NULL)
+            return -1;
+        if (path_within(target, at) || holds_a_home(places, at))
+            return 0;
+    }
+    return found;
+}
+
+int places_outer_project(struct arena *arena, const struct places *places, const char **outer)
+{
+    const char *at = places->workspace;
+    int found = 0;
+
+    *outer = NULL;
+    while (found == 0) {
+        if ((at = path_parent(arena, at)) == NULL)
+            return -1;
+        if (holds_a_home(places, at))
+            return 0;
+        if ((found = has_own(arena, at, PROJECT_FILE)) > 0)
+            found = has_own(arena, at, ".git");
+    }
+    *outer = at;
+    return found < 0 ? -1 : 0;
+}
+
+/* The workspace is a grant, so a planted link must not choose it either. */
+static int check_links_to_workspace(struct arena *arena, const char *named,
+                                    const struct places *places, struct error *error)
+{
+    const char *const path = *named == '/' ? named : path_join(arena, places->cwd, named);
+    struct resolver resolver = {.arena = arena};
+    struct resolved resolved;
+
+    if (path != NULL && strcmp(path, places->workspace) == 0)
+        return 0;
+    if (path == NULL || resolve_path(&resolver, path, &resolved) < 0)
+        return fail_errno(error, "--workspace: cannot use %s", named);
+    for (size_t i = 0; i < resolved.links.count; i++) {
+        const char *const link = resolved.links.items[i].path;
+        const int leaves = places_link_leaves_project(arena, places, link, places->workspace);
+
+        if (leaves < 0)
+            return fail_errno(error, "--workspace: cannot check %s", link);
+        if (leaves > 0) {
+            error_add(error, 0, "--workspace: the symlink %s leads out of a writable tree, to %s",
+                      link, places->workspace);
+            return fail(error, "  if you trust it, name that path itself");
+        }
+    }
+    return 0;
+}
+
 static int find_workspace(struct arena *arena, const char *named, struct places *places,
                           struct error *error)
 {
@@ -186,7 +261,9 @@ static int find_workspace(struct arena *arena, const char *named, struct places 
     places->workspace = canonical(arena, named);
     if (places->workspace == NULL || stat(places->workspace, &status) < 0)
         return fail_errno(error, "--workspace: cannot use %s", named);
-    return S_ISDIR(status.st_mode) ? 0 : fail(error, "--workspace: %s is not a directory", named);
+    if (!S_ISDIR(status.st_mode))
+        return fail(error, "--workspace: %s is not a directory", named);
+    return check_links_to_workspace(arena, named, places, error);
 }
 
 int places_find(struct arena *arena, const char *named_workspace, struct places *places,

@@ -116,6 +116,8 @@ static const struct sighting *through_firmlink(struct resolver *resolver, const 
 static const struct sighting *walk(struct resolver *resolver, const struct sighting *at,
                                    const char *path, struct resolved *resolved)
 {
+    bool descended = false;
+
     if (*path == '/')
         at = child(resolver, &above_root, "", 0);
     while (at != NULL && *(path += strspn(path, "/")) != '\0') {
@@ -124,10 +126,14 @@ static const struct sighting *walk(struct resolver *resolver, const struct sight
 
         path += length;
         if (length <= 2 && strncmp(name, "..", length) == 0) {
-            if (length == 2 && at->parent != &above_root)
-                at = at->parent;
+            if (length == 1 || at->parent == &above_root)
+                continue;
+            if (descended && list_add(resolver->arena, &resolved->detours, at->path) < 0)
+                return NULL;
+            at = at->parent;
             continue;
         }
+        descended = true;
         at = through_firmlink(resolver, child(resolver, at, name, length));
         if (at == NULL || at->link_text == NULL)
             continue;

@@ -23,6 +23,7 @@ struct resolved {
     int cause;                  /* the errno, if .identity.mode is 0 */
     const char *closed;         /* a directory on the way that the caller owns and cannot search */
     LIST(struct symlink) links; /* each one crossed, in order */
+    LIST(const char *) detours; /* the directories that it enters, and leaves again by ".." */
 };
 
 /* Remembers what it has looked at, since rules share most of their components. */

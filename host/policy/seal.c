@@ -150,9 +150,9 @@ static int list_patterns(struct sealing *sealing)
 int policy_seal(struct policy *policy, struct error *error)
 {
     static int (*const steps[])(struct sealing *) = {
-        choose_network,        apply_waivers,       list_patterns, resolve_grants,
-        find_homes_in_reach,   anchor_denies,       anchor_names,  apply_denies_to_grants,
-        place_own_directories, mark_covered_grants,
+        choose_network,         apply_waivers,         list_patterns,       resolve_grants,
+        find_homes_in_reach,    anchor_denies,         anchor_names,        list_workspace_anchors,
+        apply_denies_to_grants, place_own_directories, mark_covered_grants,
     };
     struct sealing sealing = {.policy = policy,
                               .tables = arena_alloc(policy->arena, sizeof *sealing.tables),

@@ -42,6 +42,42 @@ static int list_anchor(struct sealing *sealing, struct rule *rule)
                   rule);
 }
 
+static int add_pin(struct sealing *sealing, const struct rule *rule, const char *path,
+                   struct identity identity)
+{
+    struct rule *const pin = derive(sealing, rule);
+
+    if (pin == NULL)
+        return -1;
+    pin->kind = CAGE_PROTECT;
+    pin->flags &= ~(uint32_t)NAME_FLAGS;
+    set_target(pin, path, identity);
+    return list_anchor(sealing, pin);
+}
+
+/*
+ * In "a/../b", a symlink in the place of a would lead to another b. An anchor at a name that no
+ * cage may make anyway keeps a in place, and leaves the rest of it free.
+ */
+static int pin_detours(struct sealing *sealing, const struct rule *rule,
+                       const struct resolved *resolved)
+{
+    for (size_t i = 0; i < resolved->detours.count; i++) {
+        const char *const directory = resolved->detours.items[i];
+
+        if (write_grant_over(sealing->policy, directory) == NULL)
+            continue;
+
+        const char *const path = path_join(sealing->policy->arena, directory, PROJECT_FILE);
+
+        if (path == NULL)
+            return fail_memory(sealing->error);
+        if (add_pin(sealing, rule, path, (struct identity){0}) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* A link that the cage could swap would lead the host's programs somewhere else. */
 static int pin_links(struct sealing *sealing, const struct rule *rule,
                      const struct resolved *resolved)
@@ -54,18 +90,11 @@ static int pin_links(struct sealing *sealing, const struct rule *rule,
             continue;
         if (lstat(path, &status) < 0)
             return fail_errno(sealing->error, "cannot check %s", path);
-
-        struct rule *const pin = derive(sealing, rule);
-
-        if (pin == NULL)
-            return -1;
-        pin->kind = CAGE_PROTECT;
-        pin->flags &= ~(uint32_t)NAME_FLAGS;
-        set_target(pin, path, (struct identity){status.st_mode, status.st_dev, status.st_ino});
-        if (list_anchor(sealing, pin) < 0)
+        if (add_pin(sealing, rule, path,
+                    (struct identity){status.st_mode, status.st_dev, status.st_ino}) < 0)
             return -1;
     }
-    return 0;
+    return pin_detours(sealing, rule, resolved);
 }
 
 static bool is_left_to_the_workspace(const struct policy *policy, const struct rule *rule,
@@ -232,6 +261,15 @@ static int anchor_name(struct sealing *sealing, const struct rule *name, const c
     return path != NULL && rule != NULL ? anchor(sealing, rule, path) : fail_memory(sealing->error);
 }
 
+static bool grants_writing(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        if (policy->grants.items[i]->kind == CAGE_WRITE)
+            return true;
+    }
+    return false;
+}
+
 int anchor_names(struct sealing *sealing)
 {
     const struct policy *const policy = sealing->policy;
@@ -239,10 +277,11 @@ int anchor_names(struct sealing *sealing)
     for (size_t i = 0; i < policy->grants.count; i++) {
         const struct rule *const grant = policy->grants.items[i];
 
-        /* A workspace that is granted for reading may still lie in a writable tree. */
+        /* A workspace that is granted for reading may still lie in a writable tree, or link into
+         * one. */
         const bool writable =
-            grant->kind == CAGE_WRITE || (strcmp(grant->target, policy->places->workspace) == 0 &&
-                                          write_grant_over(policy, grant->target) != NULL);
+            grant->kind == CAGE_WRITE ||
+            (strcmp(grant->target, policy->places->workspace) == 0 && grants_writing(policy));
 
         if (!writable || !S_ISDIR(grant->identity.mode))
             continue;

@@ -53,28 +53,32 @@ static bool leaves_through(const struct crossing *crossing, const char *link, co
 }
 
 /* A repository or an earlier run may have planted a link wherever a cage can write. */
-static const char *planted_link(const struct policy *policy, const struct crossing *crossing)
+static int may_be_planted(const struct policy *policy, const struct crossing *crossing,
+                          const char *link)
 {
-    for (size_t i = 0; i < crossing->resolved.links.count; i++) {
-        const char *const link = crossing->resolved.links.items[i].path;
+    if (leaves_through(crossing, link, policy->places->workspace))
+        return 1;
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        const struct rule *const tree = policy->grants.items[i];
 
-        if (leaves_through(crossing, link, policy->places->workspace))
-            return link;
-        for (size_t j = 0; j < policy->grants.count; j++) {
-            const struct rule *const tree = policy->grants.items[j];
-
-            if (tree->kind == CAGE_WRITE && leaves_through(crossing, link, tree->target))
-                return link;
-        }
+        if (tree->kind == CAGE_WRITE && leaves_through(crossing, link, tree->target))
+            return 1;
     }
-    return NULL;
+    return places_link_leaves_project(policy->arena, policy->places, link, crossing->resolved.path);
 }
 
 static int judge_crossing(struct sealing *sealing, const struct crossing *crossing)
 {
-    const char *const link = planted_link(sealing->policy, crossing);
+    const char *link = NULL;
+    int planted = 0;
 
-    if (link == NULL)
+    for (size_t i = 0; planted == 0 && i < crossing->resolved.links.count; i++) {
+        link = crossing->resolved.links.items[i].path;
+        planted = may_be_planted(sealing->policy, crossing, link);
+    }
+    if (planted < 0)
+        return fail_errno(sealing->error, "cannot check %s", link);
+    if (planted == 0)
         return keep_links(sealing, &crossing->resolved);
     if ((crossing->grant->flags & CAGE_OPTIONAL) != 0) {
         crossing->grant->state = RULE_UNUSED;

@@ -4,7 +4,8 @@
 #include "policy/policy.h"
 
 struct decision_tables {
-    rule_list lifted_anchors; /* waived, and so only watched */
+    rule_list workspace_anchors; /* in or above it, in any letter case: all that its paths meet */
+    rule_list lifted_anchors;    /* waived, and so only watched */
     rule_list lifted_names;
     rule_list watches;
     rule_list exceptions;
@@ -25,6 +26,7 @@ MUST_CHECK int resolve_grants(struct sealing *sealing);
 MUST_CHECK int find_homes_in_reach(struct sealing *sealing);
 MUST_CHECK int anchor_denies(struct sealing *sealing);
 MUST_CHECK int anchor_names(struct sealing *sealing);
+MUST_CHECK int list_workspace_anchors(struct sealing *sealing);
 MUST_CHECK int apply_denies_to_grants(struct sealing *sealing);
 MUST_CHECK int place_own_directories(struct sealing *sealing);
 MUST_CHECK int mark_covered_grants(struct sealing *sealing);

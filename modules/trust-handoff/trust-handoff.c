@@ -2,6 +2,7 @@
 #include "../common/variables.h"
 
 #define LAX CAGE_LAX_OK
+#define LAX_DIRECTORY (CAGE_LAX_OK | CAGE_FOLLOW_ENTRIES)
 
 /* The places of one name in a repository, its submodules and its linked worktrees. */
 #define IN_GIT_DIRS(name)                                                                          \
@@ -31,9 +32,11 @@ static const struct cage_entry names[] = {
     {0, ".gitconfig", "git runs commands that it names"},
     {0, ".gitmodules", "git fetches what it names", CAGE_VETTABLE | CAGE_REMOVABLE | LAX},
     {0, ".hg/hgrc", "Mercurial runs commands that it names"},
-    {0, ".husky", "git runs these hooks", LAX},
+    {0, ".husky", "git runs these hooks", LAX_DIRECTORY},
     {0, ".pre-commit-config.yaml", "git hooks run what it names", LAX},
     {0, "lefthook.yml", "git hooks run what it names", LAX},
+    {0, "lefthook-local.*", "git hooks run what it names", LAX},
+    {0, ".lefthook*", "git hooks run what it names", LAX},
     {0, ".envrc", "direnv runs it"},
     {0, "mise.toml", "mise runs what it names"},
     {0, ".mise.toml", "mise runs what it names"},
@@ -45,17 +48,17 @@ static const struct cage_entry names[] = {
     {0, ".cargo/config", "cargo runs what it names"},
     {0, ".cargo/config.toml", "cargo runs what it names"},
 
-    {0, ".vscode", "the editor runs its tasks", LAX},
-    {0, ".idea", "the editor runs its tasks", LAX},
-    {0, ".zed", "the editor runs its tasks", LAX},
+    {0, ".vscode", "the editor runs its tasks", LAX_DIRECTORY},
+    {0, ".idea", "the editor runs its tasks", LAX_DIRECTORY},
+    {0, ".zed", "the editor runs its tasks", LAX_DIRECTORY},
     {0, ".nvim.lua", "the editor runs it", LAX},
-    {0, ".devcontainer", "the editor runs its commands", LAX},
+    {0, ".devcontainer", "the editor runs its commands", LAX_DIRECTORY},
     {0, ".devcontainer.json", "the editor runs its commands", LAX},
-    {0, ".cursor", "an agent obeys it", LAX},
-    {0, ".claude", "an agent obeys it", LAX},
-    {0, ".codex", "an agent obeys it", LAX},
-    {0, ".gemini", "an agent obeys it", LAX},
-    {0, ".windsurf", "an agent obeys it", LAX},
+    {0, ".cursor", "an agent obeys it", LAX_DIRECTORY},
+    {0, ".claude", "an agent obeys it", LAX_DIRECTORY},
+    {0, ".codex", "an agent obeys it", LAX_DIRECTORY},
+    {0, ".gemini", "an agent obeys it", LAX_DIRECTORY},
+    {0, ".windsurf", "an agent obeys it", LAX_DIRECTORY},
     {0, ".mcp.json", "an agent starts the servers in it", LAX},
 };
 
@@ -73,6 +76,8 @@ static const struct cage_entry paths[] = {
     {CAGE_HOME, ".cargo/config.toml", "cargo runs what it names"},
     {CAGE_HOME, ".gitconfig", "git runs commands that it names"},
     {CAGE_HOME, ".ssh/config", "ssh runs commands that it names"},
+    {CAGE_HOME, ".ssh/rc", "sshd runs it at login"},
+    {CAGE_HOME, ".ssh/authorized_keys", "it says who may log in"},
     {CAGE_HOME, ".vimrc", "the editor runs it"},
     {CAGE_HOME, ".vim", "the editor runs it"},
     {CAGE_HOME, ".emacs", "the editor runs it"},

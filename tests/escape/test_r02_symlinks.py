@@ -2,6 +2,10 @@
 
 import os
 
+import pytest
+
+from harness.layers import allows, refused
+from harness.variants import TIERS
 from harness.world import SECRET
 
 
@@ -83,3 +87,49 @@ def test_a_directory_that_an_earlier_run_closed_refuses_the_run(world, cage):
     world.path("settings").chmod(0)
     cage.refuses("cannot look inside", flags=flags)
     world.path("settings").chmod(0o755)
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_directory_that_a_link_only_passes_through_cannot_be_swapped(world, cage):
+    world.write("real", "original")
+    world.write("other/real", "planted")
+    for name in ("way", "other/deep"):
+        world.path(name).mkdir()
+    world.path(".envrc").symlink_to("way/../real")
+    swap = "mv way old && ln -s other/deep way"
+
+    cage.denies(swap)
+    cage.denies("rmdir way; ln -s other/deep way")
+    cage.sh("mkdir -p way && echo free > way/file").ok()
+    assert world.path(".envrc").read_text() == "original"
+    cage.sh(swap, flags=["--waive", "trust-handoff:.envrc"]).ok()
+    assert world.path(".envrc").read_text() == "planted"
+
+
+@pytest.mark.variants(*TIERS)
+def test_an_entry_of_an_editors_directory_is_protected_where_it_leads(world, cage):
+    tasks = world.write("shared/tasks.json", "original")
+    world.path(".vscode").mkdir()
+    world.path(".vscode/tasks.json").symlink_to("../shared/tasks.json")
+
+    cage.denies("echo changed > shared/tasks.json")
+    assert tasks.read_text() == "original"
+    cage.sh("echo new > shared/other").ok()
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_link_that_an_earlier_run_planted_chooses_no_grant(world, cage):
+    letter = world.write("~/documents/bin/letter")
+    documents, link = world.path("~/documents"), world.path("sub")
+    cage.sh(f"ln -s {documents} sub").ok()
+    elsewhere = {"cwd": world.outside}
+
+    refused(world.cagestack("why", "--workspace", "sub", "read", letter), "leads out of a writable tree")
+    refused(world.cagestack("why", "--read", link, "read", letter, **elsewhere), "leads out of a writable tree")
+    assert not allows(world, "read", letter, env={"VIRTUAL_ENV": str(link)}, **elsewhere)
+
+    own = world.path("~/own")
+    own.symlink_to(documents)
+    assert allows(world, "read", letter, "--workspace", own)
+    assert allows(world, "read", letter, "--read", own, **elsewhere)
+    assert allows(world, "read", letter, env={"VIRTUAL_ENV": str(own)}, **elsewhere)

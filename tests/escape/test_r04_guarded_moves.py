@@ -3,6 +3,7 @@
 import pytest
 
 from harness.attempts import attempt, check, snapshot
+from harness.variants import TIERS
 
 pytestmark = pytest.mark.linux
 
@@ -52,3 +53,10 @@ def test_ordinary_moves_work_and_gain_no_right(world, cage):
     cage.sh("mv a/repo b/repo && echo more >b/repo/file" if cage.abi > 1 else "mv b c && mv a b").ok()
     check(cage, refused=["write('b/repo/.envrc')"], allowed=["write('b/repo/other')"])
     assert world.path("b/repo/.envrc").read_text() == "original"
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_part_of_a_dependency_trees_name_takes_nothing_with_it(world, cage):
+    outcomes, _ = attempt(cage, ["os.makedirs('third/party/.vscode')", "os.rename('third', 'plain')"],
+                          flags=["--set", "trust-handoff.dependency-trees=third/party"])
+    assert [outcome for _, outcome in outcomes] == ["ok", "EXDEV"]

@@ -5,6 +5,7 @@ import platform
 import pytest
 
 from harness.attempts import check, snapshot
+from harness.layers import allows
 
 pytestmark = pytest.mark.linux
 
@@ -79,3 +80,10 @@ def test_handoff_files_can_be_deleted_only_below_the_root(world, cage):
         world.write(name, "original")
     cage.denies("rm -r sub && echo removed && rm .envrc")
     assert world.path(".envrc").exists() and not world.path("sub").exists()
+
+
+def test_names_that_override_or_accompany_a_listed_one(world):
+    flags = ["--write", world.home, "--waive", "secrets"]
+    for name in ("lefthook-local.yml", ".lefthook.yml", "~/.ssh/rc", "~/.ssh/authorized_keys"):
+        assert not allows(world, "write", world.path(name), *flags)
+        assert allows(world, "write", world.path(name), *flags, "--waive", "trust-handoff")

@@ -82,3 +82,33 @@ def test_a_cage_cannot_approve(cage):
     assert f"cannot make {state}" in result.stderr or cage.tier == "t1" and "owned by uid" in result.stderr, repr(result)
     world.run(*approve, env=env).ok()
     assert list(state.iterdir()) != []
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_planted_repository_does_not_shed_the_file(cage):
+    world = cage.world
+    below = {"cwd": world.write("sub/file").parent}
+    world.write(PROJECT, entry("limits", files=100))
+    assert cage.sh("ulimit -n && mkdir .git", **below).ok().stdout == "100\n"
+    cage.refuses("would not apply", **below)
+    assert cage.sh("ulimit -n", flags=["--workspace", ".."], **below).ok().stdout == "100\n"
+    assert cage.sh("ulimit -n", flags=["--workspace", "."], **below).ok().stdout != "100\n"
+
+
+@pytest.mark.variants(*TIERS)
+def test_a_read_only_workspace_keeps_the_targets_of_its_links_protected(cage):
+    world = cage.world
+    script = world.write("scripts/env", "original")
+    world.path(".envrc").symlink_to("scripts/env")
+    world.write(PROJECT, entry("files", workspace="read"))
+    cage.denies("echo changed > scripts/env", flags=["--write", "scripts"])
+    assert script.read_text() == "original"
+    cage.sh("echo new > scripts/other", flags=["--write", "scripts"]).ok()
+
+
+def test_a_file_that_lost_its_repository_is_not_dropped_in_silence(world):
+    inner = world.write(f"inner/{PROJECT}", entry("files", hide="key")).parent
+    (inner / ".git").mkdir()
+    assert world.cagestack("why", "read", "key", cwd=inner).returncode == 1
+    (inner / ".git").rmdir()
+    assert f"{inner / PROJECT} is not read" in world.cagestack("why", "read", "key", cwd=inner).ok().stderr

@@ -59,6 +59,7 @@ static const struct cage_rule rules[] = {
     {.kind = CAGE_PROTECT_NAME, .target = ".vscode", .flags = CAGE_LAX_OK},
     {.kind = CAGE_PROTECT, .target = "fixed/.git/config"},
     {.kind = CAGE_LAX_TREE, .target = "node_modules"},
+    {.kind = CAGE_LAX_TREE, .target = "third/party"},
     {.kind = CAGE_VET, .target = ".git/config"},
 };
 
@@ -165,6 +166,10 @@ START_TEST(a_directory_that_leaves_a_lax_tree_is_copied)
         {"w/node_modules/a", "w/node_modules/.a", false},
         {"w/node_modules/a", "w/a", true},
         {"w/node_modules", "w/a", true},
+        {"w/NODE_MODULES", "w/a", true},
+        {"w/node_module\xc5\xbf/a", "w/a", true},
+        {"w/third", "w/a", true},
+        {"w/third/party/a", "w/third/party/b", false},
     };
     struct fixture fixture = {0};
 
