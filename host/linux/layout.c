@@ -175,7 +175,7 @@ int layout_settle(struct layout *layout, bool with_pins, struct error *error)
             return fail_memory(error);
         nodes[kept++] = node;
         /* A fence in a write grant may not hold, so what lies in it is still that grant's. */
-        if (node->kind < NODE_LINK && !(node->kind == NODE_FENCE && open->kind == NODE_WRITE))
+        if (node->kind < NODE_LINK && !(node->kind == NODE_FENCE && is_kind(open, NODE_WRITE)))
             open = node;
     }
     layout->nodes.count = kept;

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.linux, pytest.mark.as_root, pytest.mark.variants("t1",
 
 
 @pytest.fixture
-def cage(cage):
+def cage(cage, variant):
     """Root's signals reach far, so each run has a PID namespace of its own around it."""
     need("unshare")
     plain = cage.argv

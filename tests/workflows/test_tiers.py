@@ -1,0 +1,70 @@
+"""What each Linux tier gives a command, and the remedies that the manual offers."""
+
+import json
+
+import pytest
+
+from harness import BUILD, PYTHON, SOURCE, need
+from harness.world import SECRET
+
+pytestmark = pytest.mark.linux
+
+SEMAPHORE = "import multiprocessing; multiprocessing.Lock()"
+TERMINAL = "import os; a, b = os.openpty(); os.write(a, b'x\\n'); assert open(os.ttyname(b)).readline() == 'x\\n'"
+
+
+@pytest.mark.variants("t1", "t1-abi1")
+@pytest.mark.parametrize("flags", [[], ["--read", "/"], ["--write", "/"]], ids=["default", "read", "write"])
+def test_t1_has_terminals_shared_memory_and_proc_under_any_grant(cage, world, flags):
+    script = f'{PYTHON} -c "{SEMAPHORE}; {TERMINAL}" && cat /proc/self/comm && ! cat {world.home}/.netrc'
+    result = cage.sh(script, flags=flags).ok()
+    assert result.stdout == "cat\n" and SECRET not in result.stderr
+
+
+@pytest.mark.variants("t2")
+def test_t2_opens_shared_memory_only_when_asked(cage):
+    assert cage.python(SEMAPHORE).returncode == 1
+    cage.python(SEMAPHORE, flags=["--write", "/dev/shm"]).ok()
+
+
+@pytest.mark.variants("t2")
+def test_t2_works_with_its_directories_in_a_write_grant(cage, world):
+    shared = world.root / "tmp"
+    cage.sh(f'mktemp && touch {shared}/shared ~/own', flags=["--write", shared]).ok()
+    assert (shared / "shared").exists()
+
+
+def test_the_command_starts_where_the_caller_was(cage, world):
+    inside = world.write("a/b/file").parent
+    assert cage.run("pwd", cwd=inside).ok().stdout == f"{inside}\n"
+    assert cage.run("pwd", cwd=world.outside, flags=["--workspace", world.workspace]).ok().stdout == f"{world.workspace}\n"
+
+
+def test_programs_are_found_as_a_shell_finds_them(cage, world):
+    world.write("tools/bare", "echo no interpreter line", 0o755)
+    world.write("tools/plain", "", 0o644)
+    world.write("~/closed/true", "#!/bin/sh\nexit 9", 0o755)
+    env = {"PATH": f"{world.path('~/closed')}:{world.path('tools')}:{world.env['PATH']}"}
+    assert cage.run("bare", env=env).ok().stdout == "no interpreter line\n"
+    statuses = [cage.run(name, env=env).returncode for name in ("true", "plain", "./tools", "absent", "./absent")]
+    assert statuses == [0, 126, 126, 127, 127]
+
+
+def test_a_strict_umask_reaches_the_command_and_spares_the_cage(cage):
+    assert cage.sh('umask; ls "$TMPDIR" ~ >/dev/null', umask=0o277).ok().stdout == "0277\n"
+
+
+def test_a_thousand_grants_need_few_descriptors(cage, world):
+    files = [world.write(world.outside / str(number), "x") for number in range(1000)]
+    flags = [word for path in files for word in ("--read", path)]
+    argv = cage.argv("cat", files[0], files[-1], flags=flags)
+    assert world.run("sh", "-c", 'ulimit -n 128 && exec "$@"', "sh", *argv).ok().stdout == "xx"
+
+
+def test_the_benchmark_prints_its_table(world):
+    need("bwrap", "git", "tar")
+    if json.loads(world.cagestack("explain", "--json").ok().stdout)["tier"] != "t1":
+        pytest.skip("bubblewrap needs user namespaces")
+    small = ["--rounds", "1", "--long-rounds", "1", "--scale", "0.002", "--directory", world.outside]
+    result = world.run(PYTHON, SOURCE / "tests/bench/bench.py", *small, BUILD, "t1", "100k", "files", "memory").ok()
+    assert [line.count("|") for line in result.stdout.splitlines()[2:]] == [7] * 6
