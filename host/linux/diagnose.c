@@ -44,7 +44,7 @@ static void describe_namespaces(const struct namespaces *namespaces, const struc
                   "  where AppArmor is the cause, as on Ubuntu 24.04, the profile is "
                   "%s/apparmor/cagestack",
                   places->data_dir);
-        text_line(out, "  without them there is no proxy, private loopback, /proc or /dev/shm");
+        text_line(out, "  without them there is no proxy, private loopback, /proc or new terminal");
         return;
     }
     text_line(out, "user namespaces: available");

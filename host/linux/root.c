@@ -223,7 +223,9 @@ static int provide_ptmx(struct builder *builder, int terminals)
 
     AUTO_CLOSE int ptmx = mount_copy(terminals, "ptmx");
 
-    return ptmx < 0 ? -1 : builder_attach(builder, ptmx, "/dev/ptmx", S_IFCHR);
+    if (ptmx < 0 || builder_attach(builder, ptmx, "/dev/ptmx", S_IFCHR) < 0)
+        return -1;
+    return layers_allow(builder->layers, ptmx, false, USE_DEVICE);
 }
 
 /* The run's terminal is not in the new /dev/pts; ttyname() finds it here. */

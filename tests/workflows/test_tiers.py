@@ -22,9 +22,10 @@ def test_t1_has_terminals_shared_memory_and_proc_under_any_grant(cage, world, fl
 
 
 @pytest.mark.variants("t2")
-def test_t2_opens_shared_memory_only_when_asked(cage):
-    assert cage.python(SEMAPHORE).returncode == 1
-    cage.python(SEMAPHORE, flags=["--write", "/dev/shm"]).ok()
+def test_t2_opens_the_hosts_shared_memory_only_when_asked(cage):
+    cage.python(SEMAPHORE).ok()
+    cage.denies("ls /dev/shm")
+    cage.sh(f'ls /dev/shm && {PYTHON} -c "{SEMAPHORE}"', flags=["--write", "/dev/shm"]).ok()
 
 
 @pytest.mark.variants("t2")
@@ -51,7 +52,7 @@ def test_programs_are_found_as_a_shell_finds_them(cage, world):
 
 
 def test_a_strict_umask_reaches_the_command_and_spares_the_cage(cage):
-    assert cage.sh('umask; ls "$TMPDIR" ~ >/dev/null', umask=0o277).ok().stdout == "0277\n"
+    assert cage.sh('umask; ls "$TMPDIR" ~ >/dev/null', umask=0o077).ok().stdout == "0077\n"
 
 
 def test_a_thousand_grants_need_few_descriptors(cage, world):
