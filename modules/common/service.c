@@ -4,6 +4,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -128,6 +130,18 @@ int service_open(struct service *service, const struct cage_host *host, struct c
     return -1;
 }
 
+/* Listeners are on a loopback, where a site's choice of pacing, such as BBR's, only costs time. */
+static void stop_pacing(int listener)
+{
+#ifdef TCP_CONGESTION
+    static const char always_allowed[] = "reno";
+
+    (void)setsockopt(listener, IPPROTO_TCP, TCP_CONGESTION, always_allowed, sizeof always_allowed);
+#else
+    (void)listener;
+#endif
+}
+
 int service_listen(struct service *service, const char *name, service_greeter *greet,
                    const void *context)
 {
@@ -137,6 +151,7 @@ int service_listen(struct service *service, const char *name, service_greeter *g
     /* Accepted sockets inherit the options. */
     if (fd < 0 || tune_socket(fd) < 0 || (acceptor = malloc(sizeof *acceptor)) == NULL)
         return fail_service(service, "listen");
+    stop_pacing(fd);
     *acceptor = (struct acceptor){.service = service, .greet = greet, .context = context};
     task_start(&acceptor->task, &service->loop, step_acceptor);
     service->listener_count++;
