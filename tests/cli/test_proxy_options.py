@@ -33,6 +33,8 @@ def test_a_list_that_cannot_be_meant_is_refused(cage, flags, cause):
 def test_each_shipped_set_is_installed_and_valid(world, path):
     assert allows(world, path.read_text().split()[-1], "--allow-set", path.stem)
     assert not allows(world, "a.test", "--allow-set", path.stem)
+    # In plain HTTP, a shared front end serves any of its sites.
+    assert allows(world, path.read_text().split()[-1].split(":")[0] + ":80", "--allow-set", path.stem) == (path.stem == "debian")
 
 
 def test_a_site_extends_a_set_or_adds_one(world):

@@ -201,6 +201,18 @@ def test_a_slow_look_up_holds_up_nobody_and_each_address_is_tried(lab, inside):
     inside.finish()
 
 
+def test_look_ups_may_outlast_their_clients_and_the_run(cage, lab):
+    """There are more than the resolver has threads, so some are given up while they wait."""
+    lab.dns.names["slow.a.test"] = None
+    lab.tcp(PUBLIC, 80)
+    inside = Inside(cage, *allow(PUBLIC, "slow.a.test"), *setting(connect_timeout=1))
+    clients = [inside.send(b"CONNECT slow.a.test:80 HTTP/1.1\r\n\r\n") for _ in range(80)]
+    assert {read_head(client)[:12] for client in clients} == {b"HTTP/1.1 504"}
+    clients.append(inside.send(b"CONNECT slow.a.test:80 HTTP/1.1\r\n\r\n"))
+    assert inside.tunnel(WEB).recv(99) == b"reached\n"
+    assert inside.finish()[0] == ""
+
+
 def test_a_burst_of_look_ups_all_finish(lab, inside):
     lab.dns.names = {f"n{number}.a.test": [PUBLIC] for number in range(100)}
     lab.tcp(PUBLIC, 80, handle=None)
