@@ -166,7 +166,7 @@ int resolve_path(struct resolver *resolver, const char *path, struct resolved *r
     resolved->identity = found->identity;
     resolved->cause = found->cause;
     if (found->cause == EACCES) {
-        while (found->identity.mode == 0)
+        while (found->identity.mode == 0 && found->parent != NULL)
             found = found->parent;
         if (found->owner == geteuid())
             resolved->closed = found->path;

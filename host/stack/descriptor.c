@@ -22,7 +22,7 @@ bool sized_write(void *theirs, const void *ours, size_t our_size, size_t first_s
 {
     const size_t their_size = theirs != NULL ? *(const size_t *)theirs : 0;
 
-    if (their_size < first_size || their_size > MAX_STRUCT)
+    if (theirs == NULL || their_size < first_size || their_size > MAX_STRUCT)
         return false;
     memset(theirs, 0, their_size);
     memcpy(theirs, ours, their_size < our_size ? their_size : our_size);
