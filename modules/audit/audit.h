@@ -52,6 +52,11 @@ void judge_change(struct audit *audit, const char *path, mode_t type);
 void judge_moved(struct audit *audit, const char *path, mode_t type);
 void judge_removal(struct audit *audit, const char *path, mode_t type);
 
+/* index.c */
+
+/* Looks at the paths in a regular file that git would read as an index. */
+void judge_index(struct audit *audit, struct pool *pool, const char *path);
+
 /* walk.c */
 
 /* Judges what is newer than the start, at and beneath the path. */

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -80,6 +81,17 @@ static bool is_installed_file(const struct audit *audit, const char *target)
     return S_ISREG(type) && access(target, X_OK) == 0;
 }
 
+/* The workspace may itself be a work tree that is kept in one. */
+static bool in_git_directory(const struct audit *audit, struct pool *pool, const char *path)
+{
+    while (strcmp(path, "/") != 0 && strcmp(path, audit->workspace) != 0) {
+        path = parent_of(pool, path);
+        if (strcasecmp(last_name(path), ".git") == 0 || is_git_directory(pool, path))
+            return true;
+    }
+    return false;
+}
+
 static const char *symlink_concern(struct audit *audit, const char *path, const char *target)
 {
     if (target == NULL)
@@ -105,6 +117,10 @@ static void judge_symlink(struct audit *audit, struct pool *pool, const char *pa
 {
     const char *target = resolved(pool, path, is_same_for_all, NULL);
     const char *concern = symlink_concern(audit, path, target);
+
+    /* Its target may be harmless to read, or become another link in a later run. */
+    if (concern == NULL && in_git_directory(audit, pool, path))
+        concern = "git would write through it";
 
     audit_find(audit, "symlink", path,
                target == NULL    ? concern
@@ -259,6 +275,10 @@ static void judge(struct audit *audit, const char *path, mode_t type, bool chang
         judge_handoff(audit, &pool, path, type);
     if (!S_ISDIR(type))
         judge_repository(audit, &pool, path);
+    if (S_ISREG(type) &&
+        (ends_with(path, "/index") || starts_with(last_name(path), "sharedindex.")) &&
+        in_git_directory(audit, &pool, path))
+        judge_index(audit, &pool, path);
     judge_pending_work(audit, &pool, path, type);
     audit->pool.failed |= pool.failed;
 }

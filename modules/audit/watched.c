@@ -32,6 +32,7 @@ static const struct watched files[] = {
     {".githooks", "git may be told to run these hooks", REVIEWED_AT_ROOT},
     {"objects/info/alternates", "git takes objects from the repositories that it names", REVIEWED},
     {".gitattributes", "it chooses the filters and drivers that git runs"},
+    {"info/attributes", "it chooses the filters and drivers that git runs"},
     {"sitecustomize.py", PYTHON},
     {"usercustomize.py", PYTHON},
     {"site-packages/*.pth", PYTHON},
@@ -46,9 +47,9 @@ static const struct watched files[] = {
     {"Dockerfile", BUILD},
 };
 
-/* These only lead to repositories and rebases, which judge.c looks into. */
-static const char *const clues[] = {"HEAD",  "commondir",    "config",
-                                    "hooks", "rebase-merge", "sequencer"};
+/* These only lead to repositories, rebases and indexes, which are then looked into. */
+static const char *const clues[] = {"HEAD",         "commondir", "config", "hooks",
+                                    "rebase-merge", "sequencer", "index",  "sharedindex.*"};
 
 static const char *const dependency_trees[] = {
     "node_modules", "site-packages", "dist-packages", "vendor",           ".venv",

@@ -3,7 +3,7 @@
 import pytest
 
 from harness import PYTHON, need
-from harness.git import audited, make_repository
+from harness.git import audited, git, make_repository
 
 UNGUARDED = ["--guard", "off", "--accept", "spawn-snapshot"]
 pytestmark = pytest.mark.linux
@@ -59,6 +59,34 @@ def test_bare_repositories_and_rebase_commands_are_listed(world, cage, flags):
     assert to_review(findings) == {("bare-repository", "moved"), ("bare-repository", "b"), ("bare-repository", "fixture.git"),
                                    ("rebase-command", ".git/rebase-merge/git-rebase-todo")}
     assert "touch planted" in result.stderr
+
+
+@pytest.mark.variants("t1")
+@pytest.mark.parametrize("hashing, form, disguise, path", [
+    ("sha1", "--index-version 2", "zz/", "../"), ("sha1", "--index-version 4", "zzzz/", ".GIT/"),
+    ("sha256", "--index-version 3", "zz/", "/a/"), ("sha1", "--split-index", "zz/", "../")])
+def test_an_index_that_leads_out_of_the_work_tree_is_listed(world, cage, hashing, form, disguise, path):
+    git(world, "init", "-q", f"--object-format={hashing}", "r")
+    for name in [f"{disguise}planted", f"d/{'long' * 50}", *(f"d/{'n' * length}" for length in range(1, 10))]:
+        world.write(f"r/{name}")
+    result, _ = audited(cage, f"cd r; git add .; touch e; git add -N e; git update-index {form}")
+    assert result.stderr == ""
+    result, findings = audited(cage, f"LC_ALL=C sed -i 's,{disguise}planted,{path}planted,' r/.git/*index*")
+    assert {kind for kind, _ in to_review(findings)} == {"git-index"} and f"{path}planted" in result.stderr
+
+
+@pytest.mark.variants("t1")
+def test_what_git_would_write_through_or_misread_is_listed(world, cage, flags):
+    make_repository(world, world.workspace)
+    _, findings = audited(cage, "ln -s /bin/sh .git/FETCH_HEAD; ln -s ../file .git/MERGE_MSG; truncate -s 40 .git/index", flags)
+    assert to_review(findings) == {("symlink", ".git/FETCH_HEAD"), ("symlink", ".git/MERGE_MSG"), ("git-index", ".git/index")}
+
+
+@pytest.mark.variants("t1")
+def test_a_change_through_a_new_hard_link_is_listed(world, cage, flags):
+    world.write("CLAUDE.md")
+    _, findings = audited(cage, "ln CLAUDE.md other; echo x >other; rm other", flags)
+    assert to_review(findings) == {("handoff-file", "CLAUDE.md")}
 
 
 @pytest.mark.variants("t1", "t2")
