@@ -90,8 +90,19 @@ static bool is_granted(const struct policy *policy, const struct question *quest
     return policy_decide(&without_denies, question).verdict == CAGE_ALLOWED;
 }
 
+/* One stray file is no reason to open the whole home, or a directory that everyone shares. */
+static bool is_too_wide(const struct policy *policy, const char *directory)
+{
+    struct stat status;
+
+    return path_within(policy->places->home, directory) ||
+           (stat(directory, &status) == 0 && S_ISDIR(status.st_mode) &&
+            (status.st_mode & (S_IWOTH | S_ISVTX)) == (S_IWOTH | S_ISVTX));
+}
+
 /* A grant must name something that exists, and a new name needs one on its directory. */
-static void add_grant(struct remedy *remedy, const struct question *question)
+static void add_grant(struct remedy *remedy, const struct policy *policy,
+                      const struct question *question)
 {
     const bool changes = op_changes(question->op);
     AUTO_BUFFER struct buffer path = {0};
@@ -105,7 +116,8 @@ static void add_grant(struct remedy *remedy, const struct question *question)
 
         buffer_truncate(&path, slash > 0 ? slash : 1);
     }
-    remedy->impossible |= path.failed;
+    remedy->impossible |=
+        path.failed || (strcmp(path.data, question->target) != 0 && is_too_wide(policy, path.data));
     add_flag(remedy,
              changes                           ? "--write"
              : question->op == CAGE_OP_CONNECT ? "--socket"
@@ -124,7 +136,7 @@ static void add_path_remedy(struct remedy *remedy, const struct policy *policy,
         kind_is_deny(decision->rule->kind))
         (void)add_waiver(&(struct denial){.rule = decision->rule}, remedy);
     if (!is_granted(policy, question))
-        add_grant(remedy, question);
+        add_grant(remedy, policy, question);
 }
 
 static void add_host_remedy(struct remedy *remedy, const struct question *question)

@@ -81,6 +81,10 @@ static const struct cage_rule fixed_rules[] = {
          .flags = CAGE_REDIRECTED | CAGE_LINUX_ONLY, .reason = "shared memory"),
     RULE(CAGE_ENV_SET, .target = "HOME", .value = "${home}", .flags = CAGE_EXPAND),
     RULE(CAGE_ENV_SET, .target = "TMPDIR", .value = "${tmp}", .flags = CAGE_EXPAND),
+    /* These two ignore TMPDIR and HOME. */
+    RULE(CAGE_ENV_SET, .target = "TMUX_TMPDIR", .value = "${tmp}", .flags = CAGE_EXPAND),
+    RULE(CAGE_ENV_SET, .target = "SQLITE_HISTORY", .value = "${home}/.sqlite_history",
+         .flags = CAGE_EXPAND),
     RULE(CAGE_ENV_SET, .target = "CAGESTACK", .value = "1", .reason = "tells that it is caged"),
 };
 
