@@ -101,6 +101,8 @@ int survey_relatives(struct survey *survey, const struct repository *repository,
 /* user.c */
 
 int user_read(struct survey *survey, struct settings *into);
+/* The ignore and attributes files that the user's config names, whatever the conditions. */
+void user_note_side_files(struct survey *survey);
 int user_contribute(struct survey *survey);
 
 /* wildcard.c */

@@ -79,14 +79,17 @@ static int grant_linked(struct survey *survey, struct git *git)
     const struct repository *own = &git->own;
     const char *common = own->common_dir;
 
-    if (own->work_tree == NULL || lies_within(common, own->work_tree) || !is_on(git, "linked"))
+    if (own->work_tree == NULL || lies_within(common, own->work_tree))
+        return 0;
+    /* Another grant may cover these. */
+    for (size_t i = 0; i < CAGE_COUNT(main_state) && strcmp(own->git_dir, common) != 0; i++)
+        survey_note(survey, (struct handoff){joined(survey->pool, common, main_state[i]),
+                                             "main-work-tree", "it belongs to the main work tree"});
+    if (!is_on(git, "linked"))
         return 0;
     git->doubt = repository_doubt(&git->pool, own, &git->local);
     if (git->doubt != NULL)
         return 0;
-    for (size_t i = 0; i < CAGE_COUNT(main_state) && strcmp(own->git_dir, common) != 0; i++)
-        survey_note(survey, (struct handoff){joined(survey->pool, common, main_state[i]),
-                                             "main-work-tree", "it belongs to the main work tree"});
     return add(git, CAGE_RULE(.kind = CAGE_WRITE, .flags = CAGE_AS_WORKSPACE, .target = common,
                               .reason = "the workspace's git directory"));
 }
@@ -236,6 +239,7 @@ static int watch_hooks(struct survey *survey, struct git *git)
 
 static int copy_identity(struct survey *survey, struct git *git)
 {
+    user_note_side_files(survey);
     return is_on(git, "identity") ? user_contribute(survey) : 0;
 }
 

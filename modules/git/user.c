@@ -321,6 +321,19 @@ static void note_side_file(struct survey *survey, const struct side_file *row, c
     survey_note(survey, (struct handoff){path, row->fallback, "it is copied into each cage"});
 }
 
+void user_note_side_files(struct survey *survey)
+{
+    const struct settings *user = &survey->git->user;
+
+    for (size_t i = 0; i < user->count * CAGE_COUNT(side_files); i++) {
+        const struct setting *setting = &user->items[i / CAGE_COUNT(side_files)];
+        const struct side_file *row = &side_files[i % CAGE_COUNT(side_files)];
+
+        if (setting_is(setting, row->setting))
+            note_side_file(survey, row, survey_expand(survey, NULL, setting->value));
+    }
+}
+
 /* A seed's place is known only to the environment, so these settings travel there. */
 static int add_side_files(struct survey *survey, const struct settings *settings)
 {
@@ -337,10 +350,6 @@ static int add_side_files(struct survey *survey, const struct settings *settings
 
         if (text != NULL)
             note_side_file(survey, row, path);
-        for (size_t i = 0; i < git->user.count; i++) {
-            if (setting_is(&git->user.items[i], row->setting))
-                note_side_file(survey, row, survey_expand(survey, NULL, git->user.items[i].value));
-        }
         if (text == NULL || settings_find(&git->local, row->setting) != NULL)
             continue;
         if (set_variable(git, pool_printf(pool, "GIT_CONFIG_KEY_%u", count), row->setting) < 0 ||

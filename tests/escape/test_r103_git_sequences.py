@@ -145,3 +145,13 @@ def test_an_ignore_file_is_protected_whatever_its_condition(world, cage):
     world.write("~/.more", "[core]\nexcludesFile = ~/project/ignored\n")
     cage.denies("ln -s ~/.ssh/id_ed25519 other && ln -s ~/.ssh/id_ed25519 ignored")
     assert world.path("other").is_symlink()
+
+
+def test_switching_a_feature_off_lifts_no_protection(world, cage):
+    """A project may set these without approval."""
+    linked = make_linked(world)
+    git(world, "config", "--global", "core.excludesFile", world.path("ignored"))
+    options = {"cwd": linked,
+               "flags": ["--write", world.workspace, "--set", "git.linked=false", "--set", "git.identity=false"]}
+    cage.denies(f"cd {world.workspace}; echo x >.git/index || echo x >ignored", **options)
+    cage.sh(f"echo x >{world.path('other')}", **options).ok()
