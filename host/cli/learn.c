@@ -3,6 +3,7 @@
 #include "cli/supervise.h"
 #include "run/report.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 /* A proxy needs something on its list, and no name under .invalid ever resolves. */
@@ -47,6 +48,41 @@ static int listen_for_hosts(struct session *session, struct error *error)
     return 0;
 }
 
+/* Naming the module would add it, and its grants, to a stack that has none. */
+static bool has_files_module(struct session *session)
+{
+    AUTO_ERROR struct error told_later = {0};
+    struct config config = {0};
+
+    if (config_load(&session->arena, &session->request, &config, &told_later) < 0)
+        return false;
+    for (size_t i = 0; i < config.entries.count; i++) {
+        if (strcmp(config.entries.items[i]->name, "files") == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Or the command could add lines of its own to the proposal. */
+static int protect_output(struct session *session, const char *path, struct error *error)
+{
+    const struct flag_setting setting = {"learn", FLAG_OPTION, "files", "protect", path};
+
+    if (has_files_module(session) &&
+        list_add(&session->arena, &session->request.flags, setting) < 0)
+        return fail_memory(error);
+    return 0;
+}
+
+static int protect_stdout(struct session *session, struct error *error)
+{
+    struct stat status;
+
+    if (fstat(STDOUT_FILENO, &status) < 0 || !S_ISREG(status.st_mode))
+        return 0;
+    return protect_output(session, "/dev/stdout", error);
+}
+
 static int open_output(struct session *session, const char *named, struct report_file *file,
                        struct error *error)
 {
@@ -57,7 +93,9 @@ static int open_output(struct session *session, const char *named, struct report
         return -1;
     if (lstat(path, &existing) == 0)
         return fail(error, "%s exists; leave out --output and merge the proposal into it", named);
-    return report_file_open(file, path, session->places.workspace, &session->policy, error);
+    if (report_file_open(file, path, session->places.workspace, NULL, error) < 0)
+        return -1;
+    return protect_output(session, path, error);
 }
 
 static int learn(struct session *session, char **arguments, struct error *error)
@@ -75,7 +113,8 @@ static int learn(struct session *session, char **arguments, struct error *error)
     if (parsed != 0)
         return parsed == SESSION_HELP_SHOWN ? 0 : -1;
     session->options.observe_reads = true;
-    if ((output == NULL || open_output(session, output, &file, error) == 0) &&
+    if ((output != NULL ? open_output(session, output, &file, error)
+                        : protect_stdout(session, error)) == 0 &&
         listen_for_hosts(session, error) == 0) {
         session->options.will_start = true;
         status = session_supervise(session, &proposal, error);

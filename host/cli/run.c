@@ -7,8 +7,7 @@ int session_supervise(struct session *session, struct buffer *proposal, struct e
 
     if (session_prepare_run(session, &request, error) < 0) {
         if (session->report_path != NULL)
-            run_report_refusal(session->report_path, &session->places, &session->policy,
-                               session->operands, error);
+            run_report_refusal(session->report_path, &session->places, session->operands, error);
         return -1;
     }
     request.proposal = proposal;

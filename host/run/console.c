@@ -67,15 +67,22 @@ void console_write(struct console *console, bool raw)
     buffer_consume(&console->waiting, written < 0 ? console->waiting.length : taken);
 }
 
+void console_clear_way(void)
+{
+    /* Cancel, string terminator, plain attributes, and ASCII as the character set in use. */
+    static const char reset[] = "\030\033\\\033[0m\033(B\017";
+    struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
+
+    while (signals_await_room(&stream) &&
+           signals_write(STDERR_FILENO, reset, sizeof reset - 1) == 0)
+        continue;
+}
+
 void console_drain(struct console *console)
 {
     struct pollfd stream = {.fd = STDERR_FILENO, .events = POLLOUT};
 
-    while (console->waiting.length > 0 && signals_wait(&stream, 1, NO_DEADLINE) >= 0) {
-        if (signals_ask_to_end() && stream.revents == 0)
-            break;
-        if (stream.revents != 0)
-            console_write(console, false);
-    }
+    while (console->waiting.length > 0 && signals_await_room(&stream))
+        console_write(console, false);
     buffer_free(&console->waiting);
 }

@@ -17,6 +17,8 @@ bool console_admits(struct console *console, int64_t now);
 void console_line(struct console *console, const char *format, ...) PRINTF_LIKE(2);
 /* Writes what stderr takes. A raw terminal needs its carriage returns. */
 void console_write(struct console *console, bool raw);
+/* Ends an unfinished escape sequence and resets the pen, either of which would hide our lines. */
+void console_clear_way(void);
 /* Writes it all, unless a signal asks for an end first. */
 void console_drain(struct console *console);
 /* Removes bytes from the front. */

@@ -2,10 +2,9 @@
 
 #include "policy/hosts.h"
 #include "run/denial.h"
+#include "run/objection.h"
 #include "util/path.h"
-#include "util/text.h"
 
-#include <fnmatch.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -18,6 +17,7 @@ struct proposal {
     const struct policy *policy;
     struct resolver resolver;
     text_list read, write, hosts, withheld;
+    struct tally directories;
     bool failed;
 };
 
@@ -34,55 +34,7 @@ static void withhold(struct proposal *proposal, const char *what, const char *ta
         arena_printf(proposal->resolver.arena, "%s %s (%s)", what, target, why));
 }
 
-/* The command chooses what is proposed, and the lists of secrets cannot know every file. */
-static bool is_named_like_secret(const char *path)
-{
-    static const char *const patterns[] = {
-        "*secret*", "*credential*", "*password*", "*token", "*token.*",  "*tokens",
-        "*.pem",    "*.key",        "*.p12",      "*.pfx",  "*.kdbx",    "*api?key*",
-        ".env",     ".env.*",       "id_rsa",     "id_e*a", "id_ed25519"};
-
-    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
-        if (fnmatch(patterns[i], path_last(path), FNM_CASEFOLD) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* Waived rules count too: a waiver for one run must not turn into a lasting grant. */
-static const char *objection_of_rules(const struct policy *policy, const char *path, bool writes)
-{
-    for (size_t i = 0; i < policy->rules.count; i++) {
-        const struct rule *const rule = policy->rules.items[i];
-        const bool hides = rule->kind == CAGE_HIDE;
-
-        if (!(hides || (writes && rule->kind == CAGE_PROTECT)) || *rule->target != '/')
-            continue;
-        if (path_within(path, rule->target))
-            return hides ? "it is hidden" : "it is protected";
-        if (hides && path_within(rule->target, path))
-            return "it holds a hidden path; name what is needed in it";
-    }
-    return NULL;
-}
-
-static const char *objection(const struct policy *policy, const char *path, bool writes)
-{
-    const struct places *const places = policy->places;
-    AUTO_BUFFER struct buffer escaped = {0};
-
-    text_add_escaped(&escaped, path);
-    if (strcmp(buffer_text(&escaped), path) != 0)
-        return "its name is not plain text";
-    if (path_within(places->home, path) || path_within(places->workspace, path))
-        return "too wide; name what is needed in it";
-
-    const char *const why = objection_of_rules(policy, path, writes);
-
-    return why != NULL || !is_named_like_secret(path) ? why : "it is named like a secret";
-}
-
-/* A link that the cage could have made is left out: such a grant would be refused. */
+/* Keeps a link in the grant, unless the cage could have made it or it differs by process. */
 static const char *spelling(const struct policy *policy, const char *asked,
                             const struct resolved *resolved)
 {
@@ -90,11 +42,23 @@ static const char *spelling(const struct policy *policy, const char *asked,
         const struct question question = {.op = CAGE_OP_WRITE,
                                           .target = resolved->links.items[i].path};
 
-        if (policy_decide(policy, &question).verdict != CAGE_DENIED)
+        if (path_within(question.target, "/proc") ||
+            policy_decide(policy, &question).verdict != CAGE_DENIED)
             return resolved->path;
     }
-    return resolved->links.count > 0 && objection(policy, asked, false) == NULL ? asked
-                                                                                : resolved->path;
+    return resolved->links.count > 0 && strstr(asked, "/..") == NULL &&
+                   objection_to(policy, asked, false) == NULL
+               ? asked
+               : resolved->path;
+}
+
+static bool is_first_sight(struct proposal *proposal, const char *path, bool writes)
+{
+    const struct event event = {.op = writes ? CAGE_OP_WRITE : CAGE_OP_READ, .text = path};
+    const struct tallied *const entry = tally_add(&proposal->directories, &event, NULL);
+
+    proposal->failed |= entry == NULL;
+    return entry != NULL && entry->count == 1;
 }
 
 static void consider_path(struct proposal *proposal, const char *asked, bool writes)
@@ -108,17 +72,22 @@ static void consider_path(struct proposal *proposal, const char *asked, bool wri
         path_within(resolved.path, "/proc") || path_within(resolved.path, "/dev") ||
         access(resolved.path, writes ? W_OK : R_OK) < 0)
         return;
+    /* A directory is searched for secrets, and each name that was refused in it leads here. */
+    if (S_ISDIR(resolved.identity.mode) && !is_first_sight(proposal, resolved.path, writes))
+        return;
 
     const struct question question = {.op = writes ? CAGE_OP_WRITE : CAGE_OP_READ,
                                       .target = resolved.path,
                                       .type = resolved.identity.mode & S_IFMT};
     const struct decision decision = policy_decide(policy, &question);
-    const char *why = objection(policy, resolved.path, writes);
 
     if (decision.verdict == CAGE_ALLOWED)
         return;
-    if (decision.rule != NULL && kind_is_deny(decision.rule->kind))
-        why = "only a waiver allows it";
+
+    const char *const why = decision.rule != NULL && kind_is_deny(decision.rule->kind)
+                                ? "only a waiver allows it"
+                                : objection_to(policy, resolved.path, writes);
+
     if (why != NULL)
         withhold(proposal, op_name(question.op), resolved.path, why);
     else
@@ -257,13 +226,17 @@ static void show_withheld(const struct proposal *proposal)
 int proposal_make(struct record *record, struct buffer *yaml, struct error *error)
 {
     AUTO_ARENA struct arena arena = {0};
-    struct proposal proposal = {.record = record, .policy = record->policy, .resolver = {&arena}};
+    struct proposal proposal = {.record = record,
+                                .policy = record->policy,
+                                .resolver = {&arena},
+                                .directories.room = SIZE_MAX};
     const struct tally *const sources[] = {&record->missed_reads, &record->denials};
 
     for (size_t i = 0; i < COUNT_OF(sources); i++) {
         for (size_t at = 0; at < sources[i]->entries.count; at++)
             consider(&proposal, &sources[i]->entries.items[at]->event);
     }
+    arena_free(&proposal.directories.arena);
     if (proposal.failed)
         return fail_memory(error);
     reduce(&proposal.write, NULL);

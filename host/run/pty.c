@@ -63,16 +63,29 @@ static int copy_modes(struct terminal *terminal)
     return tcgetattr(terminal->probe, &terminal->modes);
 }
 
-int terminal_open(struct terminal *terminal, struct launch *launch, struct error *error)
+/* The controlling terminal comes first: it is the one that must never be handed over. */
+static int choose_stream(const struct launch *launch)
 {
     static const int by_preference[] = {STDOUT_FILENO, STDERR_FILENO, STDIN_FILENO};
-    bool *const is_ours[] = {&terminal->is_stdin, &terminal->is_stdout, &terminal->is_stderr};
-    int stream = -1;
+    int chosen = -1;
 
-    for (size_t i = 0; i < COUNT_OF(by_preference) && stream < 0; i++) {
-        if (isatty(launch->stdio[by_preference[i]]))
-            stream = launch->stdio[by_preference[i]];
+    for (size_t i = 0; i < COUNT_OF(by_preference); i++) {
+        const int stream = launch->stdio[by_preference[i]];
+
+        if (!isatty(stream))
+            continue;
+        if (is_controlling(stream))
+            return stream;
+        chosen = chosen < 0 ? stream : chosen;
     }
+    return chosen;
+}
+
+int terminal_open(struct terminal *terminal, struct launch *launch, struct error *error)
+{
+    bool *const is_ours[] = {&terminal->is_stdin, &terminal->is_stdout, &terminal->is_stderr};
+    const int stream = choose_stream(launch);
+
     if (stream < 0)
         return 0;
     if ((terminal->caller = reopen(stream)) < 0 || make_pty(terminal) < 0)

@@ -1,5 +1,5 @@
 #include "run/report.h"
-#include "run/system.h"
+#include "run/signals.h"
 #include "util/path.h"
 #include "util/text.h"
 
@@ -37,13 +37,35 @@ static int open_descriptor(struct report_file *file, int fd)
 
 static bool cage_can_write(const char *path, const char *workspace, const struct policy *policy)
 {
-    for (size_t i = 0; i < policy->grants.count; i++) {
+    for (size_t i = 0; policy != NULL && i < policy->grants.count; i++) {
         const struct rule *const grant = policy->grants.items[i];
 
         if (grant->kind == CAGE_WRITE && path_beneath(path, grant->target))
             return true;
     }
     return path_beneath(path, workspace);
+}
+
+/* Whether a cage could have made it. What lies directly in / is the system's, also for root. */
+static bool is_callers_link(const char *path)
+{
+    struct stat status;
+
+    return strrchr(path, '/') != path && lstat(path, &status) == 0 && S_ISLNK(status.st_mode) &&
+           status.st_uid == geteuid();
+}
+
+/* An earlier run may have had other grants, and a link at the name could choose any victim. */
+static const char *suspect_link(const char *path, const struct resolved *resolved,
+                                const char *workspace, const struct policy *policy)
+{
+    for (size_t i = 0; i < resolved->links.count; i++) {
+        const char *const link = resolved->links.items[i].path;
+
+        if (cage_can_write(link, workspace, policy) || (policy == NULL && is_callers_link(link)))
+            return link;
+    }
+    return resolved->links.count > 0 && is_callers_link(path) ? path : NULL;
 }
 
 /* Follows no link, since the path is canonical unless a parallel run has just changed it. */
@@ -96,17 +118,48 @@ int report_file_open(struct report_file *file, const char *path, const char *wor
         return fail_errno(error, "cannot write %s", path);
     if (fd >= 0)
         return 0;
-    for (size_t i = 0; i < resolved.links.count; i++) {
-        if (cage_can_write(resolved.links.items[i].path, workspace, policy))
-            return fail(error,
-                        "will not write %s through the symlink %s: "
-                        "a repository or an earlier run may have planted it",
-                        path, resolved.links.items[i].path);
-    }
+
+    const char *const link = suspect_link(path, &resolved, workspace, policy);
+
+    if (link != NULL)
+        return fail(error,
+                    "will not write %s through the symlink %s: "
+                    "a repository or an earlier run may have planted it",
+                    path, link);
     file->path = resolved.path;
     if (open_resolved(file, resolved.identity.mode, cage_can_write(file->path, workspace, policy)) <
         0)
         return fail_errno(error, "cannot write %s", path);
+    return 0;
+}
+
+int report_file_clear(struct report_file *file, struct error *error)
+{
+    if (file->directory >= 0 && unlinkat(file->directory, path_last(file->path), 0) < 0 &&
+        errno != ENOENT)
+        return fail_errno(error, "cannot replace %s", file->path);
+    return 0;
+}
+
+/* The command may have filled the stream, which must not hold up a signal or the timeout. */
+static int send_to_stream(int fd, const struct buffer *text)
+{
+    struct pollfd stream = {.fd = fd, .events = POLLOUT};
+
+    if (text->failed) {
+        errno = ENOMEM;
+        return -1;
+    }
+    for (size_t sent = 0; sent < text->length;) {
+        if (!signals_await_room(&stream))
+            return -1;
+
+        const ssize_t written = signals_write(fd, text->data + sent, text->length - sent);
+
+        if (written < 0)
+            return -1;
+        sent += (size_t)written;
+    }
     return 0;
 }
 
@@ -153,7 +206,7 @@ int report_file_write(struct report_file *file, struct buffer *text, struct erro
         return fail(error, "the directory of %s was moved during the run; do not trust that file",
                     file->path);
     if ((file->directory >= 0 && replace(file, text) < 0) ||
-        (file->stream >= 0 && buffer_flush(text, file->stream) < 0))
+        (file->stream >= 0 && send_to_stream(file->stream, text) < 0))
         return fail_errno(error, "cannot write %s", file->path);
     return 0;
 }

@@ -202,15 +202,15 @@ void report_format(struct buffer *out, char *const *argv, const char *workspace,
     buffer_add_text(out, "\n}\n");
 }
 
-void run_report_refusal(const char *report_path, const struct places *places,
-                        const struct policy *policy, char *const *argv, struct error *error)
+void run_report_refusal(const char *report_path, const struct places *places, char *const *argv,
+                        struct error *error)
 {
     const char *const workspace = places->workspace;
     struct report_file file = NO_REPORT_FILE;
     AUTO_BUFFER struct buffer text = {0};
 
     report_format(&text, argv, workspace, NULL, &(struct outcome){.status = EXIT_REFUSED}, error);
-    if (report_file_open(&file, report_path, workspace, policy, error) < 0 ||
+    if (report_file_open(&file, report_path, workspace, NULL, error) < 0 ||
         report_file_write(&file, &text, error) < 0)
         error_add(error, 0, "  so there is no report of the refusal");
     report_file_close(&file);

@@ -25,9 +25,11 @@ struct report_file {
 
 #define NO_REPORT_FILE ((struct report_file){.directory = -1, .stream = -1})
 
-/* The policy need not be sealed. */
+/* policy is NULL if the grants are not known, and then no link of the caller's is followed. */
 MUST_CHECK int report_file_open(struct report_file *file, const char *path, const char *workspace,
                                 const struct policy *policy, struct error *error);
+/* Removes an older file, which would pass for this run's if cagestack were killed. */
+MUST_CHECK int report_file_clear(struct report_file *file, struct error *error);
 /* Does nothing unless the file is open. */
 MUST_CHECK int report_file_write(struct report_file *file, struct buffer *text,
                                  struct error *error);

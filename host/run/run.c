@@ -5,6 +5,7 @@
 #include "run/streams.h"
 #include "run/supervisor.h"
 
+#include <string.h>
 #include <sys/wait.h>
 
 static int prepare(struct supervisor *supervisor, struct error *error)
@@ -15,6 +16,9 @@ static int prepare(struct supervisor *supervisor, struct error *error)
     if (request->report_path != NULL &&
         report_file_open(&supervisor->report, request->report_path, policy->places->workspace,
                          policy, error) < 0)
+        return -1;
+    /* Without the guard, only a file that exists can be protected. */
+    if (request->enforcement.guard && report_file_clear(&supervisor->report, error) < 0)
         return -1;
     if (streams_describe(request, &supervisor->launch, error) < 0 ||
         signals_take_over(&supervisor->launch, error) < 0 ||
@@ -52,6 +56,7 @@ static void leave_terminal(struct supervisor *supervisor)
     if (terminal->caller < 0)
         return;
     terminal_pause(terminal, true);
+    supervisor->screen_is_unsure = terminal->is_stderr && terminal->has_sent_escape;
     if (terminal_has_unread_keys(terminal))
         console_line(&supervisor->record.console,
                      "discarded typed input that the command did not read");
@@ -100,6 +105,27 @@ static int write_report(struct supervisor *supervisor, struct error *error)
     return report_file_write(&supervisor->report, &text, error);
 }
 
+/* The error goes this way too, since the command may have filled stderr. */
+static void say_last_words(struct supervisor *supervisor, struct error *error)
+{
+    struct console *const console = &supervisor->record.console;
+
+    for (const char *line = error_text(error); *line != '\0';) {
+        const int length = (int)strcspn(line, "\n");
+
+        if (*line == ' ')
+            console_line(console, " %.*s", length - 1, line + 1);
+        else
+            console_line(console, "%.*s", length, line);
+        line += length + (line[length] == '\n');
+    }
+    if (!console->waiting.failed)
+        error_clear(error);
+    if (supervisor->screen_is_unsure && console->waiting.length > 0)
+        console_clear_way();
+    console_drain(console);
+}
+
 int run_supervised(const struct run_request *request, struct error *error)
 {
     struct supervisor supervisor = {.request = request,
@@ -129,7 +155,7 @@ int run_supervised(const struct run_request *request, struct error *error)
         outcome->status = EXIT_REFUSED;
     if (request->syslog)
         log_end(outcome->status, supervisor.record.denials.total);
-    console_drain(&supervisor.record.console);
+    say_last_words(&supervisor, error);
     report_file_close(&supervisor.report);
     record_free(&supervisor.record);
     return outcome->status;

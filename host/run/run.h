@@ -18,12 +18,12 @@ struct run_request {
 };
 
 /*
- * Returns the exit status for cagestack. error is set if the failure is ours. It ends the
+ * Returns the exit status for cagestack. It prints its own failures, and ends the
  * platform, and leaves signals blocked so that none comes between the run and its status.
  */
 int run_supervised(const struct run_request *request, struct error *error);
 /* Returns only on failure, with the exit status. */
 int run_in_place(const struct run_request *request, struct error *error);
 /* Writes the report of a run that error refused before there was a request. */
-void run_report_refusal(const char *report_path, const struct places *places,
-                        const struct policy *policy, char *const *argv, struct error *error);
+void run_report_refusal(const char *report_path, const struct places *places, char *const *argv,
+                        struct error *error);

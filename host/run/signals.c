@@ -148,6 +148,21 @@ bool signals_ask_to_end(void)
     return asked;
 }
 
+bool signals_await_room(struct pollfd *stream)
+{
+    while (signals_wait(stream, 1, NO_DEADLINE) >= 0) {
+        const bool asked = signals_ask_to_end();
+
+        if (stream->revents != 0)
+            return true;
+        if (asked) {
+            errno = EINTR;
+            break;
+        }
+    }
+    return false;
+}
+
 bool signal_is_for_group(int number)
 {
     for (size_t i = 0; i < COUNT_OF(passed_on); i++) {

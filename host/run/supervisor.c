@@ -49,7 +49,8 @@ static int enforce_timeout(struct supervisor *supervisor, struct error *error)
     if (!is_overdue(supervisor))
         return 0;
     if (supervisor->outcome.timed_out) {
-        supervisor->timeout_at = NO_DEADLINE;
+        /* Where signals are not scoped, the command may stop the process that takes this order. */
+        supervisor->timeout_at = clock_now() + GRACE_SECONDS * 1000;
         return send_signal(supervisor, SIGKILL, true, error);
     }
     supervisor->outcome.timed_out = true;

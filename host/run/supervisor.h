@@ -14,10 +14,11 @@ struct supervisor {
     struct record record;
     struct report_file report;
     struct outcome outcome;
-    int failure_status; /* 126 or 127 if the command could not be executed */
-    int64_t timeout_at; /* or NO_DEADLINE */
-    bool stop_asked;    /* by a SIGTSTP that was passed on */
-    bool interrupted;   /* likewise by SIGINT */
+    int failure_status;    /* 126 or 127 if the command could not be executed */
+    int64_t timeout_at;    /* or NO_DEADLINE */
+    bool screen_is_unsure; /* the command has sent escape sequences to stderr's terminal */
+    bool stop_asked;       /* by a SIGTSTP that was passed on */
+    bool interrupted;      /* likewise by SIGINT */
 };
 
 /* Starts the clock of CAGE_LIMIT_TIMEOUT, if there is one. */

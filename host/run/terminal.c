@@ -43,6 +43,7 @@ static bool read_output(struct terminal *terminal)
         if (!drop_returns || bytes[i] != '\r' || i + 1 == got || bytes[i + 1] != '\n')
             bytes[length++] = bytes[i];
     }
+    terminal->has_sent_escape |= memchr(bytes, '\033', length) != NULL;
     buffer_add(&terminal->output, bytes, length);
     return got > 0;
 }
@@ -56,6 +57,14 @@ static int write_output(struct terminal *terminal)
     return written < 0 && errno != EBADF ? -1 : 0;
 }
 
+/* By the caller's own keys: the command sets the pty's, and these two can signal the whole job. */
+static bool holds_key(const struct terminal *terminal, const char *bytes, ssize_t length, int key)
+{
+    const cc_t value = terminal->callers_modes.c_cc[key];
+
+    return value != _POSIX_VDISABLE && memchr(bytes, value, (size_t)length) != NULL;
+}
+
 /* Returns as read() does. */
 static ssize_t read_keys(struct terminal *terminal)
 {
@@ -64,8 +73,8 @@ static ssize_t read_keys(struct terminal *terminal)
 
     if (got > 0) {
         buffer_add(&terminal->keys, bytes, (size_t)got);
-        terminal->interrupt_typed = memchr(bytes, terminal->modes.c_cc[VINTR], (size_t)got) != NULL;
-        terminal->suspend_typed = memchr(bytes, terminal->modes.c_cc[VSUSP], (size_t)got) != NULL;
+        terminal->interrupt_typed = holds_key(terminal, bytes, got, VINTR);
+        terminal->suspend_typed = holds_key(terminal, bytes, got, VSUSP);
     }
     return got;
 }
@@ -95,6 +104,8 @@ static bool edits_lines(const struct terminal *terminal)
 /* Finished lines are read before the switch to raw mode, which would garble a typed Ctrl-D. */
 static int take_keyboard(struct terminal *terminal)
 {
+    if (tcgetattr(terminal->caller, &terminal->callers_modes) < 0)
+        return -1;
     while (terminal->keys.length < CHUNK && edits_lines(terminal) && keys_wait(terminal)) {
         const ssize_t got = read_keys(terminal);
 

@@ -18,13 +18,15 @@ struct terminal {
     int probe; /* the slave, opened not to block */
     int slave; /* the command's, until it has started */
     bool is_stdin, is_stdout, is_stderr;
-    bool wanted;           /* the command has asked for the keyboard */
-    bool interrupt_typed;  /* the last keys held Ctrl-C */
-    bool suspend_typed;    /* or Ctrl-Z */
-    struct termios modes;  /* the pty's, when last seen */
-    int64_t next_look;     /* at what the command wants */
-    int64_t look_interval; /* grows while nothing happens */
-    int64_t line_since;    /* a typed line has been waiting, or 0 */
+    bool wanted;          /* the command has asked for the keyboard */
+    bool interrupt_typed; /* the last keys held Ctrl-C */
+    bool suspend_typed;   /* or Ctrl-Z */
+    bool has_sent_escape;
+    struct termios callers_modes; /* when the keyboard was last taken */
+    struct termios modes;         /* the pty's, when last seen */
+    int64_t next_look;            /* at what the command wants */
+    int64_t look_interval;        /* grows while nothing happens */
+    int64_t line_since;           /* a typed line has been waiting, or 0 */
     struct buffer keys, output;
 };
 

@@ -1,7 +1,7 @@
 """Usage: killer.py SEED ROUNDS COMMAND...
 
-Starts the run again and again, kills one of cagestack's processes at a random moment, and fails
-if anything outlives that. It must be the first process of a PID namespace, and so sees them all.
+Starts the run again and again, kills one or two of cagestack's processes at a random moment, and
+fails if anything outlives that. It must be the first process of a PID namespace, and so sees them all.
 """
 
 import collections
@@ -85,6 +85,8 @@ def main():
             process.stdout.readline()
         time.sleep(chance.uniform(0, span))
         victim = kill_one(process, chance)
+        if number % 3 == 0:
+            process.kill()
         # A helper of the set-up may have done its work already. The run goes on, and is hit again.
         if number % 4 != 0 and not ends_within(process, 3):
             hits[victim] += 1

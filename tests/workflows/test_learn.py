@@ -82,3 +82,47 @@ def test_output_makes_a_new_file_and_replaces_none(cage):
     assert cage.world.path(".cagestack.yaml").read_text() == NOTHING
     again = cage.run("true", verb="learn", flags=flags)
     assert again.returncode == REFUSED and "exists" in again.stderr
+
+
+def test_what_only_looks_private_is_not_proposed_either(cage):
+    for name in ("secrets/prod.json", "other/deep/.env", "other/.npmrc", "mine/deep/config"):
+        cage.world.write(f"~/{name}", SECRET)
+    cage.world.path("~/mine/deep/config").chmod(0o600)
+    script = "cd ..; cat secrets/prod.json other/.npmrc mine/deep/config; true <other; true <mine"
+    learned = cage.sh(script, verb="learn", umask=0o022)
+    assert learned.stdout == NOTHING and learned.stderr.count("not proposed") == 5
+
+
+def test_no_write_to_settings_or_a_shared_directory_is_proposed(cage):
+    names = [cage.world.write(f"~/{name}") for name in (".toolrc", ".tool/init", "shared/keep", "out/keep")]
+    names[2].parent.chmod(0o1777)
+    flags = [word for path in (names[0], *(name.parent for name in names[1:])) for word in ("--read", path)]
+    script = "cd ..; for name in .toolrc .tool/new shared/new out/new; do echo x >>$name; done"
+    assert cage.sh(script, verb="learn", flags=flags).stdout.split("write:\n")[1] == "      - '~/out'\n"
+
+
+def test_a_path_is_not_proposed_in_a_spelling_that_changes_its_meaning(cage):
+    data = cage.world.write("~/data/one")
+    cage.world.path("~/via").symlink_to("/proc/self/root")
+    learned = cage.sh(f"cat /proc/self/root{data} ../via{data}; cat {data}", verb="learn")
+    assert learned.stdout.split("read:\n")[1] == "      - '~/data/one'\n"
+
+
+@pytest.mark.parametrize("by_flag", [True, False])
+def test_the_command_cannot_write_the_file_that_gets_the_proposal(cage, by_flag):
+    script, path = "seq 100 | sed 's/.*/waive: [secrets]/' >>proposal.yaml", cage.world.path("proposal.yaml")
+    if by_flag:
+        learned = cage.sh(script, verb="learn", flags=["--output", path])
+    else:
+        with open(path, "w") as stdout:
+            learned = cage.sh(script, verb="learn", stdout=stdout)
+    assert learned.returncode not in (0, REFUSED) and path.read_text() == NOTHING
+    cage.sh(script, verb="learn").ok()
+
+
+def test_the_proposal_does_not_follow_a_link_in_a_write_grant(cage):
+    cage.world.write("~/out/keep")
+    cage.world.path("~/out/sub").symlink_to(cage.world.outside)
+    flags = ["--write", cage.world.path("~/out"), "--output", cage.world.path("~/out/sub/new.yaml")]
+    cage.refuses("through the symlink", verb="learn", flags=flags)
+    assert not (cage.world.outside / "new.yaml").exists()

@@ -3,10 +3,11 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
-from harness import REFUSED, need
+from harness import PYTHON, REFUSED, need
 
 pytestmark = pytest.mark.linux
 one_tier = pytest.mark.variants("t1")
@@ -128,3 +129,44 @@ def test_a_report_can_go_to_a_descriptor_that_the_command_lacks(cage):
 def test_exec_has_no_report(cage):
     cage.refuses("cagestack", verb="exec", flags=["--report", "report.json"])
     assert not cage.world.path("report.json").exists()
+
+
+@one_tier
+@pytest.mark.parametrize("fault", [["--set", "files.raed=x"], []])
+def test_a_link_from_a_run_with_other_grants_is_not_followed(cage, fault):
+    victim = cage.world.write("~/.profile", "untouched")
+    cage.world.write("~/out/keep")
+    link = cage.world.path("~/out/report.json")
+    link.symlink_to(victim)
+    cage.refuses("through the symlink", flags=["--report", link, *fault])
+    assert victim.read_text() == "untouched"
+
+
+def test_an_older_report_does_not_outlast_a_killed_run(cage):
+    path = cage.world.write("report.json", "older")
+    run = cage.start("sh", "-c", "echo forged >report.json; echo up; exec sleep 1000", flags=["--report", path])
+    assert run.stdout.readline() == "up\n"
+    run.kill()
+    run.wait()
+    assert not path.exists()
+
+
+def test_the_file_behind_a_reports_descriptor_is_protected(cage):
+    with open(cage.world.path("report.json"), "w") as file:
+        cage.denies("seq 9999 >>report.json", flags=["--report", f"/dev/fd/{file.fileno()}"], pass_fds=[file.fileno()])
+    assert json.loads(cage.world.path("report.json").read_text())["version"] == 1
+
+
+@one_tier
+def test_a_report_to_a_full_stream_does_not_beat_the_timeout(cage):
+    run = cage.start("sh", "-c", "yes >&2", flags=["--report", "/dev/stderr", "--timeout", "1"])
+    assert run.wait(30) == REFUSED
+
+
+@one_tier
+def test_a_report_waits_for_a_stream_that_the_command_made_non_blocking(cage):
+    source = "import os\nos.set_blocking(1, False)\nwhile True: os.write(1, b' ' * 4096)"
+    run = cage.start(PYTHON, "-c", source, flags=["--report", "/dev/stdout"])
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.wait(1)
+    assert json.loads(run.communicate()[0])["exit"]["code"] == 1

@@ -251,3 +251,34 @@ def test_a_closed_terminal_hangs_the_command_up(cage, screen):
     screen.close()
     processes.wait_for_end(job)
     assert cage.world.path("hung-up").exists()
+
+
+@one_tier
+def test_the_callers_terminal_is_replaced_when_output_goes_to_another(cage, screen):
+    master, slave = os.openpty()
+    with open(master), open(slave):
+        source = "import os; print(os.fstat(0).st_rdev, os.fstat(2).st_rdev, file=open('devices', 'w'))"
+        screen.enter(command_line(cage.argv(PYTHON, "-c", source)) + f" >{os.ttyname(slave)}; echo done$?")
+        screen.wait_for("done0")
+    assert str(os.stat(screen.device()).st_rdev) not in cage.world.path("devices").read_text().split()
+
+
+@one_tier
+@pytest.mark.parametrize("key, name", [("intr", "INT"), ("susp", "TSTP")])
+def test_the_command_cannot_make_an_ordinary_key_signal_the_callers_job(cage, screen, key, name):
+    job = caged(cage, f"stty -echo {key} x; echo up$((1+1)); exec sleep 1000", flags=["--timeout", "2"])
+    cage.world.write("outer.sh", f"trap 'touch hit' {name}; {job}; echo done$((1+1))")
+    screen.enter("bash outer.sh")
+    screen.wait_for("up2")
+    screen.type("x")
+    screen.wait_for("done2")
+    assert not cage.world.path("hit").exists()
+
+
+@one_tier
+@pytest.mark.parametrize("opening", [r"\033]0;", r"\033Pq", r"\033_"])
+def test_an_unfinished_escape_sequence_does_not_swallow_a_finding(cage, screen, opening):
+    job = caged(cage, f"echo x >.envrc; printf '{opening}'", flags=["--waive", "trust-handoff:.envrc"])
+    screen.enter(job + r"; printf '\033\\'; echo done$((1+1))")
+    screen.wait_for("done2")
+    assert any(line.startswith("cagestack: review .envrc") for line in screen.lines())
