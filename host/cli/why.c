@@ -75,7 +75,10 @@ static void add_answer(struct buffer *out, const struct policy *policy, const ch
                   decision->vetter->module);
     if (question->op <= CAGE_OP_CONNECT && decision->ground == GROUND_NO_GRANT &&
         (path_within(question->target, "/proc") || path_within(question->target, "/dev/pts")))
-        text_line(out, "  this is about the host's; on T1 the cage has one of its own");
+        text_line(out, "  this is about the host's; on T1 the cage has one of its own%s",
+                  path_within(question->target, "/proc")
+                      ? ", and on T2 it takes --accept proc-other-processes"
+                      : "");
     else if (remedy.length > 0)
         text_line(out, "  to allow it: %s", remedy.data);
     out->failed |= reason.failed || origin.failed || remedy.failed;

@@ -27,7 +27,7 @@ def test_npm_installs_a_package(world, cage):
         archive.add(package, "package")
     world.write("package.json", '{"name": "project", "private": true}')
 
-    result = cage.sh("npm install --offline --no-audit --silent ./greet.tgz && node_modules/.bin/greet").ok()
+    result = cage.sh("npm install --offline --no-audit --no-update-notifier --silent ./greet.tgz && node_modules/.bin/greet").ok()
     assert (result.stdout, result.stderr) == ("hello\n", "")
     assert world.path("node_modules/greet/built").exists()
     assert not world.path("~/.npm").exists()
