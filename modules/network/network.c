@@ -61,9 +61,9 @@ static int add_callers_roots(const struct cage_host *host, struct cage_instance 
 
         if (path == NULL || path[0] != '/' || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
             continue;
-        if (host->add_rule(self, CAGE_RULE(.kind = CAGE_READ, .flags = CAGE_OPTIONAL | ONLINE,
-                                           .target = path, .reason = "the caller's TLS roots")) <
-                0 ||
+        if (host->add_rule(
+                self, CAGE_RULE(.kind = CAGE_READ, .flags = CAGE_OPTIONAL | CAGE_STEERED | ONLINE,
+                                .target = path, .reason = "the caller's TLS roots")) < 0 ||
             host->add_rule(self, CAGE_RULE(.kind = CAGE_ENV_PASS, .flags = ONLINE,
                                            .target = root_variables[i],
                                            .reason = "names the caller's TLS roots")) < 0)

@@ -3,6 +3,7 @@
 import pytest
 
 from harness import SOURCE
+from harness.layers import site
 from harness.proxy import allow, setting
 from harness.variants import TIERS
 
@@ -67,3 +68,14 @@ def test_the_variables_are_set_only_with_the_proxy(cage):
         assert on[name] == on[name.upper()] == f"{scheme}://{address}"
     assert "JAVA_TOOL_OPTIONS" not in on and "NODE_OPTIONS" in on
     assert "http_proxy" not in variables(cage, *allow("a.test"), "--net", "none")
+
+
+def test_a_variable_for_tls_roots_does_not_pass_a_ceiling(world):
+    roots = world.write(world.outside / "roots.pem", "")
+
+    def readable():
+        return world.cagestack("why", "--net", "host", "read", roots, env={"SSL_CERT_FILE": str(roots)}).returncode == 0
+
+    assert readable()
+    site(world, "ceilings: {read: [.]}")
+    assert not readable()
