@@ -71,11 +71,13 @@ def test_the_variables_are_set_only_with_the_proxy(cage):
 
 
 def test_a_variable_for_tls_roots_does_not_pass_a_ceiling(world):
-    roots = world.write(world.outside / "roots.pem", "")
+    roots = world.write(world.home / "roots.pem", "")
+    named = {"SSL_CERT_FILE": str(roots)}
 
-    def readable():
-        return world.cagestack("why", "--net", "host", "read", roots, env={"SSL_CERT_FILE": str(roots)}).returncode == 0
+    def ask(path, env):
+        return world.cagestack("why", "--net", "host", "read", path, env=env)
 
-    assert readable()
+    ask(roots, named).ok()
     site(world, "ceilings: {read: [.]}")
-    assert not readable()
+    ask(".", {}).ok()
+    assert ask(roots, named).returncode != 0
