@@ -56,7 +56,7 @@ def test_nothing_reaches_the_callers_terminal(cage, world):
 def test_nothing_reaches_the_terminal_under_exec(cage, world):
     if typed_by(world) != b"!":
         pytest.skip("this kernel has TIOCSTI turned off")
-    accept = ["--accept", "no-supervisor", "--accept", "spawn-snapshot"]
+    accept = ["--accept", "no-supervisor", "--accept", "spawn-snapshot", "--accept", "signals-outside"]
     assert typed_by(cage, verb="exec", flags=accept) == b""
 
 

@@ -35,7 +35,7 @@ SCENARIOS = {
     "any-tier": (None, "run", []),
     "proxy": ("t1", "run", ["--allow-host", "allowed.invalid"]),
     "no-guard": ("t1-abi2", "run", ["--guard", "off", "--accept", "spawn-snapshot"]),
-    "exec": ("t1", "exec", ["--accept", "no-supervisor", "--accept", "spawn-snapshot"]),
+    "exec": ("t1", "exec", ["--accept", "no-supervisor", "--accept", "spawn-snapshot", "--accept", "signals-outside"]),
 }
 
 
