@@ -67,7 +67,9 @@ static const char *target_problem(struct policy *policy, struct rule *rule)
                    ? NULL
                    : "this version of cagestack does not know it";
     case TARGET_BY_ENTRY:
-        return is_plain_name(rule->entry) ? NULL : "its entry must be made of a-z, 0-9 and -_.";
+        return is_plain_name(rule->entry + (rule->kind == CAGE_SEED_FILE && rule->entry[0] == '.'))
+                   ? NULL
+                   : "its entry must be made of a-z, 0-9 and -_.";
     default:
         return NULL;
     }

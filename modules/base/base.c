@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ANY CAGE_OPTIONAL
 #define LINUX (CAGE_OPTIONAL | CAGE_LINUX_ONLY)
@@ -106,6 +107,23 @@ static int add_home(const struct cage_host *host, struct cage_instance *self)
                                           .flags = CAGE_YIELDS, .reason = "an empty home"));
 }
 
+/* In a home with no start-up file, zsh opens its wizard for new users. */
+static int greet_zsh(const struct cage_host *host, struct cage_instance *self)
+{
+    const char *const shell = host->caller_env(self, "SHELL");
+    const char *const name = shell != NULL ? strrchr(shell, '/') : NULL;
+
+    if (name == NULL || strcmp(name, "/zsh") != 0)
+        return 0;
+    if (host->add_rule(
+            self, CAGE_RULE(.kind = CAGE_SEED_FILE, .entry = ".zshenv",
+                            .value = "unset ZDOTDIR\n[[ ! -r ~/.zshenv ]] || source ~/.zshenv\n",
+                            .reason = "it keeps zsh from asking questions")) < 0)
+        return -1;
+    return host->add_rule(self, CAGE_RULE(.kind = CAGE_ENV_SET, .target = "ZDOTDIR",
+                                          .value = "${seeds}", .flags = CAGE_EXPAND));
+}
+
 static int keep_descriptor(const struct cage_host *host, struct cage_instance *self,
                            const struct cage_value *value)
 {
@@ -133,7 +151,7 @@ static int contribute(const struct cage_host *host, struct cage_instance *self)
     if (cage_add_entries(host, self, CAGE_READ, system_files, CAGE_COUNT(system_files)) < 0 ||
         cage_add_entries(host, self, CAGE_DEVICE, devices, CAGE_COUNT(devices)) < 0 ||
         cage_add_entries(host, self, CAGE_ALLOW_SERVICE, services, CAGE_COUNT(services)) < 0 ||
-        add_home(host, self) < 0)
+        add_home(host, self) < 0 || greet_zsh(host, self) < 0)
         return -1;
     for (size_t i = 0; i < CAGE_COUNT(fixed_rules); i++) {
         if (host->add_rule(self, &fixed_rules[i]) < 0)

@@ -1,5 +1,7 @@
 """What ordinary programs expect of their surroundings."""
 
+import shlex
+import shutil
 import signal
 
 import pytest
@@ -126,3 +128,13 @@ def test_a_work_tree_inside_an_agents_directory_is_writable(world, cage):
 
     cage.sh("echo changed > file", cwd=tree).ok()
     cage.denies("mkdir .claude", cwd=tree)
+
+
+@pytest.mark.linux
+@pytest.mark.timeout(60)
+def test_zsh_starts_without_its_wizard_and_reads_the_cages_home(world, cage):
+    need("zsh", "script")
+    caged = cage.argv("sh", "-c", "echo 'echo from-home' > ~/.zshenv; zsh -c true; rm ~/.zshenv; exec zsh -i")
+    screen = world.run("script", "-qec", "stty rows 30 cols 100; " + shlex.join(map(str, caged)), "/dev/null", input="echo $((6 * 7)); exit\n",
+                       env={"SHELL": shutil.which("zsh"), "ZDOTDIR": str(world.outside), "TERM": "xterm"}).ok().stdout
+    assert "from-home" in screen and "42" in screen and "newuser" not in screen

@@ -95,7 +95,7 @@ enum cage_kind {
     CAGE_DEVICE,         /* read, write and control a device node */
     CAGE_PRIVATE_DIR,    /* entry: its name; target: where it should appear, or NULL */
     CAGE_LASTING_DIR,    /* entry: its name; kept between runs, one for each workspace */
-    CAGE_SEED_FILE,      /* entry: its name; value: its text; private to the run */
+    CAGE_SEED_FILE,      /* entry: its name; value: its text; in the private ${seeds} */
     CAGE_SOCKET,         /* connect to the Unix socket at the path */
     CAGE_VET,            /* target: a name pattern; vet() judges what CAGE_VETTABLE rules deny */
     CAGE_ENV_PASS,       /* target: a name or a glob */
