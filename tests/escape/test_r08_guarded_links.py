@@ -58,3 +58,14 @@ def test_no_new_link_to_a_hidden_protected_or_read_only_file(world, cage, origin
           refused=[way.format(str(target)) for target in targets for way in ways],
           allowed=["write('plain')", ways[0].format("plain")])
     assert snapshot(*targets) == before
+
+
+@pytest.mark.variants("t1", "t2")
+def test_a_removed_link_is_not_carried_into_an_exempt_directory(world, cage, original):
+    world.path("tree").mkdir()
+    os.link(original, world.path("tree/alias"))
+    check(cage, flags=["--set", "hard-links.exempt=store"], refused=[
+        "fd = reading('tree/alias'); os.unlink('tree/alias'); os.rename('tree', 'store'); write('/dev/fd/%d' % fd)",
+        "os.fchmod(fd, 0o777)",
+    ], allowed=["write('store/own')"])
+    assert (original.read_text(), original.stat().st_mode & 0o111) == ("original", 0)

@@ -25,17 +25,17 @@ static bool is_device(const struct place *place)
     return S_ISCHR(place_type(place)) || S_ISBLK(place_type(place));
 }
 
-static bool is_own_terminal(const struct place *place)
+static bool is_own_terminal(const struct call *call, const struct place *place)
 {
     struct statfs system;
 
-    return place->held_to_write && fstatfs(place->object, &system) == 0 &&
-           system.f_type == DEVPTS_SUPER_MAGIC;
+    return is_device(place) && fstatfs(place->object, &system) == 0 &&
+           system.f_type == DEVPTS_SUPER_MAGIC && is_held_to_write(call, place);
 }
 
 static int permit(const struct call *call, const struct place *place)
 {
-    if (is_device(place) && is_own_terminal(place))
+    if (is_own_terminal(call, place))
         return 0;
 
     const struct ruling ruling = judge_change(call, place);
@@ -104,6 +104,9 @@ int handle_chmod(const struct call *call)
         return result;
     if (S_ISLNK(place_type(&place)))
         return -EOPNOTSUPP;
+    /* mesg lets others write to a terminal. Nothing needs to let them read what is typed. */
+    if (is_device(&place) && (mode & ~(mode_t)place.status.stx_mode & (S_IRGRP | S_IROTH)) != 0)
+        return -EPERM;
     if (!probes_vetted_file(call, &place, mode) && (result = permit(call, &place)) < 0)
         return result;
     return or_errno(fchmodat(call->guard->own_fds, fd_name(place.object).text, mode, 0));
@@ -153,7 +156,7 @@ static int read_times(const struct call *call, struct timespec times[2])
  */
 static bool may_touch(const struct call *call, const struct place *place)
 {
-    return place->held_to_write ||
+    return is_held_to_write(call, place) ||
            ((is_device(place) || (S_ISREG(place_type(place)) && place->status.stx_nlink > 1)) &&
             judge(call, place, CAGE_OP_WRITE, place_type(place)).decision.verdict == CAGE_ALLOWED);
 }

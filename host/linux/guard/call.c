@@ -27,6 +27,21 @@ static int open_entry(const struct call *call, const char *entry, int flags)
     return or_errno(openat(call->guard->setup.proc, name, flags | O_CLOEXEC));
 }
 
+static int read_entry(const struct call *call, const char *entry, struct caller_status *status)
+{
+    AUTO_CLOSE int file = open_entry(call, entry, O_RDONLY);
+
+    if (file < 0)
+        return file;
+
+    const ssize_t length = read(file, status->text, sizeof status->text - 1);
+
+    if (length < 0)
+        return -errno;
+    status->text[length] = '\0';
+    return 0;
+}
+
 static int unreadable(const struct call *call)
 {
     static bool warned;
@@ -87,34 +102,43 @@ int caller_open_fd(const struct call *call, int fd)
     return opened < 0 && errno == ENOENT ? -EBADF : or_errno(opened);
 }
 
-static int refuse_path_only(const struct call *call, int fd)
+/* Of one file, whatever the caller's other threads do to the descriptor. */
+static int read_fd_info(const struct call *call, int fd, struct caller_status *info)
 {
-    char text[128];
+    char entry[PROC_NAME_SIZE / 2];
 
-    (void)snprintf(text, sizeof text, "%d/fdinfo/%d", call->tid, fd);
-
-    AUTO_CLOSE int file = openat(call->guard->setup.proc, text, O_RDONLY | O_CLOEXEC);
-    const ssize_t length = file < 0 ? -1 : read(file, text, sizeof text - 1);
-
-    text[length < 0 ? 0 : length] = '\0';
-
-    const char *flags = strstr(text, "flags:");
-
-    return flags != NULL && (strtoul(flags + strlen("flags:"), NULL, 8) & O_PATH) == 0 ? 0 : -EBADF;
+    (void)snprintf(entry, sizeof entry, "fdinfo/%d", fd);
+    return read_entry(call, entry, info);
 }
 
-int caller_fd_access(const struct call *call, int fd)
+int caller_check_fd(const struct call *call, int fd)
 {
     char name[PROC_NAME_SIZE];
+    struct caller_status info;
     struct stat link;
 
     (void)snprintf(name, sizeof name, "%d/fd/%d", call->tid, fd);
     if (fstatat(call->guard->setup.proc, name, &link, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? -EBADF : -errno;
+    if ((link.st_mode & (S_IRUSR | S_IWUSR)) != 0)
+        return 0;
+    if (read_fd_info(call, fd, &info) < 0)
+        return -EBADF;
+    return (status_number(&info, "\nflags:", 8) & O_PATH) == 0 ? 0 : -EBADF;
+}
 
-    const int access = (int)(link.st_mode & (S_IRUSR | S_IWUSR));
+bool caller_writes_to(const struct call *call, int fd, const struct statx *file)
+{
+    struct caller_status info;
 
-    return access != 0 ? access : refuse_path_only(call, fd);
+    if (fd < 0 || read_fd_info(call, fd, &info) < 0 || !caller_waits(call))
+        return false;
+
+    const uint64_t access = status_number(&info, "\nflags:", 8) & (O_ACCMODE | O_PATH);
+
+    return (access == O_WRONLY || access == O_RDWR) &&
+           status_number(&info, "\nmnt_id:", 10) == file->stx_mnt_id &&
+           status_number(&info, "\nino:", 10) == file->stx_ino;
 }
 
 bool caller_waits(const struct call *call)
@@ -124,17 +148,7 @@ bool caller_waits(const struct call *call)
 
 int caller_read_status(const struct call *call, struct caller_status *status)
 {
-    AUTO_CLOSE int file = open_entry(call, "status", O_RDONLY);
-
-    if (file < 0)
-        return file;
-
-    const ssize_t length = read(file, status->text, sizeof status->text - 1);
-
-    if (length < 0)
-        return -errno;
-    status->text[length] = '\0';
-    return 0;
+    return read_entry(call, "status", status);
 }
 
 uint64_t status_number(const struct caller_status *status, const char *label, int base)

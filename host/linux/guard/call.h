@@ -4,6 +4,7 @@
 #include "linux/guard/calls.h"
 
 #include <limits.h>
+#include <sys/stat.h>
 
 /* What a handler may return besides a result or a negated errno. */
 enum { REPLY_CONTINUE = INT_MIN, REPLY_SENT };
@@ -39,8 +40,10 @@ MUST_CHECK int caller_read(const struct call *call, uint64_t address, void *into
 MUST_CHECK int caller_read_text(const struct call *call, uint64_t address, char *into, size_t room);
 /* An O_PATH descriptor of what the caller has open, or of its directory for AT_FDCWD. */
 MUST_CHECK int caller_open_fd(const struct call *call, int fd);
-/* S_IRUSR and S_IWUSR, for how the caller has the descriptor open; -EBADF for O_PATH. */
-MUST_CHECK int caller_fd_access(const struct call *call, int fd);
+/* -EBADF unless the descriptor is open, and not with O_PATH. */
+MUST_CHECK int caller_check_fd(const struct call *call, int fd);
+/* Whether the descriptor is open for writing to that very file. */
+bool caller_writes_to(const struct call *call, int fd, const struct statx *file);
 /* If so, all that was read under its pid so far was the caller's own. */
 bool caller_waits(const struct call *call);
 

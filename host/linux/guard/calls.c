@@ -17,6 +17,7 @@ struct route {
 };
 
 #define CHANGING (O_ACCMODE | O_CREAT | O_TRUNC)
+#define BOTH_WAYS (_IOC_READ | _IOC_WRITE)
 #define WHEN(number, argument, value)                                                              \
     {                                                                                              \
         number, argument, UINT32_MAX, GUARD_EQUALS, (uint32_t)(value)                              \
@@ -86,6 +87,12 @@ static const struct route changes[] = {
     IOCTL(_IOC_WRITE, 'f', 4, sizeof(long), 0),           /* EXT4_IOC_SETVERSION */
     IOCTL(_IOC_WRITE, 'f', 133, 128, 0),                  /* FS_IOC_ENABLE_VERITY */
     IOCTL(_IOC_READ, 'f', 19, 12, 0),                     /* FS_IOC_SET_ENCRYPTION_POLICY */
+    IOCTL(_IOC_NONE, 'f', 9, 0, 0),                       /* EXT4_IOC_MIGRATE */
+    IOCTL(BOTH_WAYS, 'f', 24, 64, 0),                     /* FS_IOC_REMOVE_ENCRYPTION_KEY */
+    IOCTL(_IOC_WRITE, 0xf5, 13, 4, 0),                    /* F2FS_IOC_SET_PIN_FILE */
+    IOCTL(_IOC_READ, 0xf5, 18, 8, 0),                     /* F2FS_IOC_RELEASE_COMPRESS_BLOCKS */
+    IOCTL(BOTH_WAYS, 0x94, 37, 200, 0),                   /* BTRFS_IOC_SET_RECEIVED_SUBVOL */
+    IOCTL(BOTH_WAYS, 0x94, 37, 192, 0),                   /* the same, packed */
     IOCTL(_IOC_WRITE, 0x94, 1, 4096, 0),                  /* BTRFS_IOC_SNAP_CREATE */
     IOCTL(_IOC_WRITE, 0x94, 14, 4096, 0),                 /* BTRFS_IOC_SUBVOL_CREATE */
     IOCTL(_IOC_WRITE, 0x94, 15, 4096, 0),                 /* BTRFS_IOC_SNAP_DESTROY */

@@ -3,6 +3,7 @@
 #include "linux/guard/links.h"
 #include "linux/guard/stage.h"
 #include "util/path.h"
+#include "util/text.h"
 
 #include <linux/magic.h>
 #include <signal.h>
@@ -84,11 +85,12 @@ struct ruling judge_change(const struct call *call, const struct place *place)
 {
     const struct guard *guard = call->guard;
 
-    if (place->nameless)
-        return (struct ruling){place, CAGE_OP_WRITE, place_type(place), {CAGE_ALLOWED}};
-
     struct ruling ruling = judge(call, place, CAGE_OP_WRITE, place_type(place));
 
+    /* A deleted file needs no grant. It stays protected, since the host may be reading it yet. */
+    if (place->nameless && (is_ungranted(&ruling) || !S_ISREG(ruling.type) ||
+                            text_starts_with(place->path, "/memfd:")))
+        return (struct ruling){place, CAGE_OP_WRITE, ruling.type, {CAGE_ALLOWED}};
     if (!is_allowed(&ruling) || private_home_of(&ruling) != NULL ||
         !has_foreign_links(guard, &place->status, place->unlinked) ||
         links_are_exempt(guard, &ruling))

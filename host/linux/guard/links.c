@@ -63,6 +63,9 @@ bool links_are_exempt(const struct guard *guard, const struct ruling *ruling)
     const struct rule *grant = ruling->decision.rule;
     const char *rest = ruling->place->path;
 
+    /* No search finds a removed name, so its directory may have been moved here since. */
+    if (ruling->place->unlinked)
+        return false;
     if (grant != NULL && grant->kind == CAGE_WRITE && path_within(rest, grant->target))
         rest = path_below(rest, grant->target);
     while (*(rest += strspn(rest, "/")) != '\0') {

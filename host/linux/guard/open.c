@@ -3,7 +3,9 @@
 #include "linux/guard/vet.h"
 #include "linux/guard/waiter.h"
 
+#include <linux/magic.h>
 #include <string.h>
+#include <sys/vfs.h>
 
 enum {
     TMPFILE_BIT = O_TMPFILE & ~O_DIRECTORY,
@@ -20,14 +22,15 @@ static bool has_flags(const struct call *call, unsigned flags)
 
 /*
  * Lets the kernel do it under the command's own layer. The path may have changed by then, so this
- * must be harmless for any path. Early Landlock does not see a truncation that asks for no writing.
+ * must be harmless for any path. Landlock asks for no right if the access mode is 3, which is for
+ * ioctls, and early Landlock does not see a truncation that asks for no writing.
  */
 static int leave_to_landlock(const struct call *call)
 {
     const unsigned access = call->request.flags & O_ACCMODE;
 
-    if (call->guard->setup.landlock_abi < TRUNCATE_ABI && has_flags(call, O_TRUNC) &&
-        access != O_WRONLY && access != O_RDWR)
+    if (access == O_ACCMODE || (access == O_RDONLY && has_flags(call, O_TRUNC) &&
+                                call->guard->setup.landlock_abi < TRUNCATE_ABI))
         return -EACCES;
     return REPLY_CONTINUE;
 }
@@ -130,6 +133,15 @@ static int open_object(const struct call *call, struct place *place)
     return fd < 0 ? fd : hand_over(call, take_fd(&fd));
 }
 
+/* Whatever is granted, the kernel would let us open our own memory. No such mount has a device. */
+static bool is_on_procfs(const struct place *place)
+{
+    struct statfs system;
+
+    return place->status.stx_dev_major == 0 &&
+           (fstatfs(place->object, &system) < 0 || system.f_type == PROC_SUPER_MAGIC);
+}
+
 static int open_existing(const struct call *call, struct place *place)
 {
     const mode_t type = place_type(place);
@@ -138,7 +150,10 @@ static int open_existing(const struct call *call, struct place *place)
 
     if (S_ISDIR(type) || S_ISLNK(type))
         return S_ISDIR(type) ? -EISDIR : -ELOOP;
-    if (only_reads || (place->nameless && !S_ISREG(type)))
+    if (has_flags(call, O_CREAT) && place->directory >= 0 &&
+        is_planted(call->guard, place->directory, &place->status))
+        return -EACCES;
+    if (only_reads || (place->nameless && !S_ISREG(type)) || is_on_procfs(place))
         return leave_to_landlock(call);
 
     const struct ruling ruling = judge_change(call, place);
@@ -146,13 +161,11 @@ static int open_existing(const struct call *call, struct place *place)
     /* The caller must open a device itself: /dev/tty depends on who asks. */
     if ((S_ISCHR(type) || S_ISBLK(type)) && (is_allowed(&ruling) || is_ungranted(&ruling)))
         return leave_to_landlock(call);
-    if (ruling.decision.verdict == CAGE_NEEDS_VET && !place->held_to_write)
+    if (ruling.decision.verdict == CAGE_NEEDS_VET && !is_held_to_write(call, place))
         return vet_open_draft(call, &ruling);
     if (!is_allowed(&ruling)) {
-        /* The applier, not the policy, rules on /proc and on what the command inherited. */
-        if (place->held_to_write || is_in_proc(&ruling))
-            return leave_to_landlock(call);
-        return deny(call, &ruling);
+        /* The applier, not the policy, rules on what the command inherited. */
+        return is_held_to_write(call, place) ? leave_to_landlock(call) : deny(call, &ruling);
     }
     if (S_ISFIFO(type) && (call->request.flags & O_ACCMODE) == O_RDONLY)
         return leave_to_landlock(call);

@@ -1,6 +1,8 @@
 #include "linux/guard/place.h"
 
+#include <linux/openat2.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 #define DELETED " (deleted)"
 
@@ -68,6 +70,42 @@ bool place_append(struct place *place, const char *name, size_t size)
     return true;
 }
 
+bool is_planted(const struct guard *guard, int directory, const struct statx *entry)
+{
+    struct statx parent;
+
+    if (entry->stx_uid == geteuid())
+        return false;
+    if (status_at(directory, "", &parent) < 0)
+        return true;
+    /* In a user namespace all other users look alike. */
+    return (parent.stx_mode & (S_ISVTX | S_IWOTH)) == (S_ISVTX | S_IWOTH) &&
+           (entry->stx_uid != parent.stx_uid || guard->setup.own_root);
+}
+
+/* The command could lead a symlink on the way to any of its descriptors. */
+static int status_without_links(const char *path, struct statx *status)
+{
+    const struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+                                 .resolve = RESOLVE_NO_SYMLINKS};
+    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+
+    if (fd >= 0)
+        return status_at(fd, "", status);
+    if (errno != ENOSYS && errno != EPERM)
+        return -errno;
+    fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && *(path += strspn(path, "/")) != '\0') {
+        AUTO_CLOSE int parent = take_fd(&fd);
+        AUTO_FREE char *name = strndup(path, strcspn(path, "/"));
+
+        if (name != NULL)
+            fd = openat(parent, name, (int)how.flags);
+        path += strcspn(path, "/");
+    }
+    return fd < 0 ? -ENOENT : status_at(fd, "", status);
+}
+
 /* An inherited descriptor has the host's path, which may name something else in the cage. */
 static bool is_foreign(const char *path, const struct statx *status)
 {
@@ -77,7 +115,7 @@ static bool is_foreign(const char *path, const struct statx *status)
 
     if (*known == status->stx_mnt_id + 1)
         return false;
-    if (status_at(AT_FDCWD, path, &here) < 0 || !same_file(&here, status))
+    if (status_without_links(path, &here) < 0 || !same_file(&here, status))
         return true;
     if ((here.stx_mask & STATX_MNT_ID) != 0 && here.stx_mnt_id == status->stx_mnt_id)
         *known = status->stx_mnt_id + 1;
@@ -92,7 +130,7 @@ static bool strip_deleted(char *path, size_t length, const struct statx *status)
 
     if (length <= mark || strcmp(path + length - mark, DELETED) != 0)
         return false;
-    if (status_at(AT_FDCWD, path, &named) == 0 && same_file(&named, status))
+    if (status_without_links(path, &named) == 0 && same_file(&named, status))
         return false;
     path[length - mark] = '\0';
     return true;

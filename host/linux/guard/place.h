@@ -9,6 +9,7 @@
 struct place {
     int directory; /* O_PATH; -1 if the object was reached through a descriptor */
     int object;    /* O_PATH; -1 if it is absent or was not looked up */
+    int through;   /* the number of that descriptor, or -1 */
     struct statx status;
     bool slash;            /* the name was followed by one */
     bool absent;           /* the directory exists and has no such name */
@@ -16,7 +17,6 @@ struct place {
     bool unlinked;         /* the object no longer has this name */
     bool nameless;         /* nor any other: a pipe, a memfd or a deleted file */
     bool foreign;          /* it is on a mount outside the cage, so .path means nothing here */
-    bool held_to_write;    /* reached through a descriptor that is open for writing */
     bool redirected;       /* the kernel would find something else at the caller's path */
     const char *link_text; /* of the symlink that is to be made here, or NULL */
     char name[NAME_MAX + 2];
@@ -24,7 +24,8 @@ struct place {
 };
 
 #define PLACE(variable)                                                                            \
-    __attribute__((cleanup(place_close))) struct place variable = {.directory = -1, .object = -1}
+    __attribute__((cleanup(place_close))) struct place variable = {                                \
+        .directory = -1, .object = -1, .through = -1}
 
 void place_close(struct place *place);
 /* Sets .object and .status from the directory and name, following nothing. */
@@ -46,6 +47,18 @@ static inline mode_t place_type(const struct place *place)
 {
     return place->status.stx_mode & S_IFMT;
 }
+
+/* Whether the object was reached through a descriptor that the caller has open for writing. */
+static inline bool is_held_to_write(const struct call *call, const struct place *place)
+{
+    return caller_writes_to(call, place->through, &place->status);
+}
+
+/*
+ * Whether another user may have left the entry as a trap in a sticky, world-writable directory.
+ * The kernel then refuses to follow it, or to open it with O_CREAT.
+ */
+bool is_planted(const struct guard *guard, int directory, const struct statx *entry);
 
 /* "." and "..", which no call can make, move or remove. */
 bool is_dots(const char *name);

@@ -4,6 +4,7 @@
 #include "linux/guard/vet.h"
 
 #include <stdio.h>
+#include <string.h>
 
 struct move {
     struct ruling out;
@@ -51,13 +52,48 @@ static int record_move(const struct call *call, const struct move *move, int res
     return record(call, &move->in, record(call, &move->out, result));
 }
 
-/* A final slash holds the kernel to the directories that were checked. */
-static int rename_places(struct place *from, struct place *to, unsigned flags)
+static bool share_directory(const struct place *from, const struct place *to)
 {
-    const bool to_is_directory = (flags & RENAME_EXCHANGE) != 0 && S_ISDIR(place_type(to));
+    struct statx one;
+    struct statx other;
 
-    return or_errno(renameat2(from->directory, name_with_slash(from, S_ISDIR(place_type(from))),
-                              to->directory, name_with_slash(to, to_is_directory), flags));
+    return status_at(from->directory, "", &one) == 0 && status_at(to->directory, "", &other) == 0 &&
+           same_file(&one, &other);
+}
+
+/*
+ * Another run can move a directory into a dependency tree, and fill it, between our judging and
+ * our renaming. None can move it out again, so that shows afterwards.
+ */
+static bool became_lax(const struct call *call, const struct place *from, const struct place *to)
+{
+    const struct policy *policy = call->guard->setup.policy;
+    struct place now;
+
+    if (path_of(call->guard, from->directory, now.path) < 0 ||
+        !place_append(&now, from->name, strcspn(from->name, "/")))
+        return true;
+    return strcmp(now.path, from->path) != 0 && !share_directory(from, to) &&
+           policy_move_needs_copy(policy, now.path, to->path) &&
+           !policy_move_needs_copy(policy, from->path, to->path);
+}
+
+/* A final slash holds the kernel to the directories that were checked. */
+static int rename_places(const struct call *call, struct place *from, struct place *to,
+                         unsigned flags)
+{
+    const unsigned exchanges = flags & RENAME_EXCHANGE;
+    const char *source = name_with_slash(from, S_ISDIR(place_type(from)));
+    const char *target = name_with_slash(to, exchanges != 0 && S_ISDIR(place_type(to)));
+
+    if (renameat2(from->directory, source, to->directory, target, flags) < 0)
+        return -errno;
+    if (!became_lax(call, from, to) && (exchanges == 0 || !became_lax(call, to, from)))
+        return 0;
+    /* The other run can spoil the undoing too, so the user must hear of it. */
+    (void)renameat2(to->directory, target, from->directory, source, exchanges);
+    give_up(call->guard, "vouch for a rename, since its directory was moved meanwhile", EBUSY);
+    return -EBUSY;
 }
 
 static int exchange(const struct call *call, struct place *from, struct place *to)
@@ -70,7 +106,7 @@ static int exchange(const struct call *call, struct place *from, struct place *t
         return result;
     if (type_matters(call, &forth) || type_matters(call, &back))
         return -EXDEV;
-    result = rename_places(from, to, RENAME_EXCHANGE);
+    result = rename_places(call, from, to, RENAME_EXCHANGE);
     return record_move(call, &back, record_move(call, &forth, result));
 }
 
@@ -110,7 +146,7 @@ static int move_one(const struct call *call, struct place *from, struct place *t
     if (result < 0)
         return result;
     if (!type_matters(call, &move))
-        return record_move(call, &move, rename_places(from, to, flags));
+        return record_move(call, &move, rename_places(call, from, to, flags));
     if (!to->absent && same_file(&from->status, &to->status))
         return 0;
     if ((result = check_removable(from)) == 0)

@@ -1,6 +1,7 @@
 /*
  * Puts exactly one file at a name. Another run could swap the source of a plain rename, so the
- * file goes by way of a name that no guard lets its command make, move or write.
+ * file is linked there. To replace another, it goes by way of a name that no guard lets its
+ * command make, move or write.
  */
 #pragma once
 
@@ -10,5 +11,5 @@ bool is_staging_path(const char *path);
 /* flags are those of renameat2(). */
 MUST_CHECK int stage_object(const struct guard *guard, int object, const struct place *to,
                             unsigned flags);
-MUST_CHECK int stage_content(const struct buffer *content, mode_t mode, const struct place *to,
-                             unsigned flags);
+MUST_CHECK int stage_content(const struct guard *guard, const struct buffer *content, mode_t mode,
+                             const struct place *to, unsigned flags);

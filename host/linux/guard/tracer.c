@@ -4,17 +4,22 @@
  */
 #include "linux/guard/tracer.h"
 
+#include "linux/guard/arm64.h"
 #include "linux/guard/waiter.h"
 
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
-#ifdef __x86_64__
+#if defined __x86_64__ || defined __aarch64__
 
+#include <elf.h>
 #include <linux/audit.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/user.h>
+
+#ifdef __x86_64__
 
 enum { KERNEL_ERESTARTSYS = 512, KERNEL_ERESTARTNOINTR = 513, KERNEL_ERESTARTNOHAND = 514 };
 
@@ -46,19 +51,52 @@ static bool waits_without_limit(const struct user_regs_struct *registers)
     }
 }
 
+static bool mend(pid_t pid, struct user_regs_struct *registers)
+{
+    if ((long)registers->orig_rax < 0)
+        return false;
+    if ((long)registers->rax == -KERNEL_ERESTARTSYS && waits_for_guard(pid, registers))
+        registers->rax = (unsigned long)-KERNEL_ERESTARTNOINTR;
+    else if ((long)registers->rax == -EINTR && waits_without_limit(registers))
+        registers->rax = (unsigned long)-KERNEL_ERESTARTNOHAND;
+    else
+        return false;
+    return true;
+}
+
+#else
+
+/*
+ * The kernel has wound the call back by now, and turns that into EINTR unless we move the program
+ * counter. So it goes back one more instruction, if running that again changes nothing.
+ */
+static bool mend(pid_t pid, struct user_regs_struct *registers)
+{
+    const unsigned long long *x = registers->regs;
+    const struct seccomp_notif call = {.pid = (uint32_t)pid,
+                                       .data = {.nr = (int)x[8],
+                                                .arch = AUDIT_ARCH_AARCH64,
+                                                .args = {x[0], x[1], x[2], x[3], x[4], x[5]}}};
+    /* On failure all bits are set, which is no call. */
+    const long code = ptrace(PTRACE_PEEKTEXT, pid, (uintptr_t)registers->pc - 4, NULL);
+
+    if (!arm64_can_step_back((uint64_t)code, x) || !guard_receives(&call) ||
+        open_was_interrupted(pid))
+        return false;
+    registers->pc -= 4;
+    return true;
+}
+
+#endif
+
 static void mend_interruption(pid_t pid)
 {
     struct user_regs_struct registers;
+    struct iovec set = {&registers, sizeof registers};
 
-    if (ptrace(PTRACE_GETREGS, pid, NULL, &registers) < 0 || (long)registers.orig_rax < 0)
-        return;
-    if ((long)registers.rax == -KERNEL_ERESTARTSYS && waits_for_guard(pid, &registers))
-        registers.rax = (unsigned long)-KERNEL_ERESTARTNOINTR;
-    else if ((long)registers.rax == -EINTR && waits_without_limit(&registers))
-        registers.rax = (unsigned long)-KERNEL_ERESTARTNOHAND;
-    else
-        return;
-    (void)ptrace(PTRACE_SETREGS, pid, NULL, &registers);
+    if (ptrace(PTRACE_GETREGSET, pid, (long)NT_PRSTATUS, &set) == 0 &&
+        set.iov_len == sizeof registers && mend(pid, &registers))
+        (void)ptrace(PTRACE_SETREGSET, pid, (long)NT_PRSTATUS, &set);
 }
 
 int tracer_attach(pid_t command, struct error *error)
@@ -72,7 +110,6 @@ int tracer_attach(pid_t command, struct error *error)
 
 #else
 
-/* Elsewhere the kernel settles on EINTR where a tracer cannot change it. */
 static void mend_interruption(pid_t pid)
 {
     (void)pid;

@@ -105,7 +105,7 @@ int vet_and_install(const struct call *call, const struct ruling *ruling, int so
         return result;
     /* Other users get no more access than they had. */
     mode &= (status.stx_mode | S_IRWXU) & ACCESSPERMS;
-    return record(call, ruling, stage_content(&proposed, mode, to, flags));
+    return record(call, ruling, stage_content(guard, &proposed, mode, to, flags));
 }
 
 static void discard(struct draft *draft)

@@ -3,6 +3,7 @@
 #include "policy/decide.h"
 #include "util/path.h"
 
+#include <ctype.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdio.h>
@@ -64,9 +65,7 @@ static int read_link(struct walk *walk, int directory, const char *name, int lin
             return LINK_TEXT;
         }
     }
-    /* As fs.protected_symlinks has it. */
-    if ((parent.stx_mode & (S_ISVTX | S_IWOTH)) == (S_ISVTX | S_IWOTH) &&
-        status.stx_uid != parent.stx_uid && status.stx_uid != geteuid())
+    if (is_planted(walk->call->guard, directory, &status))
         return -EACCES;
 
     const ssize_t length = readlinkat(link, "", text, PATH_MAX - 1);
@@ -254,7 +253,8 @@ static int follow(struct walk *walk, char text[PATH_MAX])
             return result;
         result = read_link(walk, place->directory, place->name, place->object, text);
         if (result == LINK_MAGIC) {
-            place->held_to_write = (place->status.stx_mode & S_IWUSR) != 0;
+            place->through =
+                isdigit((unsigned char)*place->name) ? (int)strtol(place->name, NULL, 10) : -1;
             return jump(place, or_errno(openat(place->directory, place->name, O_PATH | O_CLOEXEC)));
         }
         if (result < 0 || (result = advance(walk, text)) < 0)
@@ -283,11 +283,11 @@ int find_name(const struct call *call, const struct location *location, unsigned
 
 static int reach_descriptor(const struct call *call, int fd, struct place *place)
 {
-    const int access = caller_fd_access(call, fd);
+    const int result = caller_check_fd(call, fd);
 
-    if (access < 0)
-        return access;
-    place->held_to_write = (access & S_IWUSR) != 0;
+    if (result < 0)
+        return result;
+    place->through = fd;
     return jump(place, caller_open_fd(call, fd));
 }
 
