@@ -111,7 +111,7 @@ static bool is_foreign(const char *path, const struct statx *status)
 {
     static uint64_t own_mounts[KNOWN_MOUNTS]; /* each id plus one */
     uint64_t *known = &own_mounts[status->stx_mnt_id % KNOWN_MOUNTS];
-    struct statx here;
+    struct statx here = {0};
 
     if (*known == status->stx_mnt_id + 1)
         return false;
@@ -126,7 +126,7 @@ static bool is_foreign(const char *path, const struct statx *status)
 static bool strip_deleted(char *path, size_t length, const struct statx *status)
 {
     const size_t mark = strlen(DELETED);
-    struct statx named;
+    struct statx named = {0};
 
     if (length <= mark || strcmp(path + length - mark, DELETED) != 0)
         return false;
