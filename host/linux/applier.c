@@ -200,8 +200,7 @@ static int become(struct platform *platform, const struct launch *launch, struct
         return confinement.status;
     /* From here on this process cannot remove it; a later run will. */
     close_fd(&platform->run.lock);
-    if (confine_command(&confinement, &no_listener, error) < 0 ||
-        confine_prepare(&confinement, error) < 0)
+    if (confine_command(&confinement, &no_listener, error) < 0)
         return EXIT_REFUSED;
     return confine_execute(&confinement, error);
 }

@@ -117,34 +117,50 @@ int confine_files(struct confinement *confinement, struct error *error)
     return chdir(directory) < 0 ? fail_errno(error, "cannot enter %s", directory) : 0;
 }
 
+static char **copy_words(struct arena *arena, char *const *words)
+{
+    size_t count = 0;
+
+    while (words[count] != NULL)
+        count++;
+
+    char **const copy = arena_alloc(arena, (count + 1) * sizeof *copy);
+
+    for (size_t i = 0; copy != NULL && i < count; i++) {
+        if ((copy[i] = arena_strdup(arena, words[i])) == NULL)
+            return NULL;
+    }
+    return copy;
+}
+
 int confine_find_program(struct confinement *confinement, struct error *error)
 {
-    const struct platform *const platform = confinement->platform;
-    const int status = launch_find_program(platform->policy, platform->launch->argv[0],
+    struct platform *const platform = confinement->platform;
+
+    confinement->argv = copy_words(platform->policy->arena, platform->launch->argv);
+    platform->environment = copy_words(platform->policy->arena, platform->environment);
+    if (confinement->argv == NULL || platform->environment == NULL)
+        return fail_memory(error);
+
+    const int status = launch_find_program(platform->policy, confinement->argv[0],
                                            platform->environment, &confinement->program, error);
 
-    if (status != 0) {
-        confinement->status = status;
-        return -1;
-    }
-    return 0;
+    if (status == 0)
+        return 0;
+    confinement->status = status;
+    return -1;
 }
 
 int confine_command(struct confinement *confinement, int *listener, struct error *error)
 {
     const struct platform *const platform = confinement->platform;
 
+    int inner = confinement->layers.inner;
+
     if (launch_set_streams(platform->launch, error) < 0 ||
-        layer_enter(&confinement->layers.inner, error) < 0)
+        launch_restore_dispositions(platform->launch, error) < 0 || layer_enter(&inner, error) < 0)
         return -1;
     return filter_load(platform->filter, listener, error);
-}
-
-int confine_prepare(const struct confinement *confinement, struct error *error)
-{
-    if (launch_apply_limits(confinement->platform->policy, error) < 0)
-        return -1;
-    return launch_restore_dispositions(confinement->platform->launch, error);
 }
 
 static int execute(const void *filter, const char *path, char *const *argv,
@@ -157,8 +173,9 @@ int confine_execute(const struct confinement *confinement, struct error *error)
 {
     const struct platform *const platform = confinement->platform;
 
-    if (launch_restore_mask(platform->launch, error) < 0)
+    if (launch_apply_limits(platform->policy, error) < 0 ||
+        launch_restore_mask(platform->launch, error) < 0)
         return EXIT_REFUSED;
     return launch_execute_by(&(struct executor){execute, platform->filter}, confinement->program,
-                             platform->launch->argv, platform->environment, error);
+                             confinement->argv, platform->environment, error);
 }

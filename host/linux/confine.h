@@ -7,7 +7,8 @@ struct confinement {
     struct platform *platform;
     struct layers layers;
     const char *program;
-    int status; /* to exit with, if a step fails */
+    char **argv; /* a copy, since the first process blanks its own arguments */
+    int status;  /* to exit with, if a step fails */
 };
 
 /* Closes what the caller left open and, on T1, enters the namespaces. */
@@ -15,9 +16,8 @@ MUST_CHECK int confine_leave_host(struct confinement *confinement, struct error 
 /* Makes the layers and the cage's view of the files, then gives up all privileges. */
 MUST_CHECK int confine_files(struct confinement *confinement, struct error *error);
 MUST_CHECK int confine_find_program(struct confinement *confinement, struct error *error);
-/* In the command's process: its streams, its Landlock layer and its filter. */
+/* In the command's process: its streams, signals' dispositions, Landlock layer and its filter. */
 MUST_CHECK int confine_command(struct confinement *confinement, int *listener, struct error *error);
-/* Then its limits and its signals' dispositions. */
-MUST_CHECK int confine_prepare(const struct confinement *confinement, struct error *error);
-/* Unblocks signals and executes. Returns the exit status of a failure. */
+
+/* Sets the limits, unblocks signals and executes. Returns the exit status of a failure. */
 int confine_execute(const struct confinement *confinement, struct error *error);

@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -30,6 +31,7 @@ struct first {
     int signals;
     int mount_table;
     int gate; /* the command waits on this before it is executed */
+    int command_gate;
     int64_t next_mask_check;
     bool traces;
     bool guard_started;
@@ -130,13 +132,30 @@ static int run_command(struct first *first, int gate, struct error *error)
     }
     /* With the listener, the command could answer its own calls. */
     close_fd(&listener);
-    if (confine_prepare(&first->confinement, error) < 0 ||
-        message_receive(gate, &byte, 1, NULL, NULL) != 1)
+    if (message_receive(gate, &byte, 1, NULL, NULL) != 1)
         return EXIT_REFUSED;
     return confine_execute(&first->confinement, error);
 }
 
-static int fork_command(struct first *first, struct error *error)
+/*
+ * It shares the first process's memory until the exec, which saves a fork. They share errno and
+ * malloc's cache too, so they take turns at the gate for whatever may fail.
+ */
+static int command_process(void *argument)
+{
+    struct first *const first = argument;
+    struct error error = {0};
+
+    (void)close(first->gate);
+
+    const int status = run_command(first, first->command_gate, &error);
+
+    if (error_is_set(&error))
+        report_failure(first->platform, status, &error);
+    return status;
+}
+
+static int spawn_command(struct first *first, struct error *error)
 {
     int gate[2];
 
@@ -146,17 +165,12 @@ static int fork_command(struct first *first, struct error *error)
         return fail_errno(error, "cannot make a channel to the command");
     first->gate = gate[OUTSIDE];
 
-    const pid_t command = fork();
+    first->command_gate = gate[INSIDE];
 
-    if (command == 0) {
-        close_fd(&first->gate);
+    /* To observe the exec, the guard must read memory that is not concealed as ours will be. */
+    const int sharing = first->platform->needs.observe_reads ? 0 : CLONE_VM;
+    const pid_t command = process_clone(command_process, first, sharing | SIGCHLD);
 
-        const int status = run_command(first, gate[INSIDE], error);
-
-        if (error_is_set(error))
-            report_failure(first->platform, status, error);
-        _exit(status);
-    }
     close_fd(&gate[INSIDE]);
     if (command < 0)
         return fail_errno(error, "cannot start the command");
@@ -182,8 +196,8 @@ static int release_streams(struct first *first, struct error *error)
         if (rule->number > 2)
             (void)close((int)rule->number);
     }
-    close_fd(&first->confinement.layers.inner);
-    return process_conceal(error);
+    (void)close(first->confinement.layers.inner);
+    return 0;
 }
 
 /* A process has one tracer, so a debugger in the cage and ours exclude each other. */
@@ -228,6 +242,9 @@ static int start_guard(struct first *first, struct error *error)
     size_t count = 1;
     char byte;
 
+    if (message_receive(first->gate, &byte, 1, &setup.listener, &count) != 1 ||
+        count != platform->needs.listener)
+        return fail(error, "the command's process ended before it was caged");
     for (size_t i = 0; i < platform->layout.nodes.count; i++) {
         const struct node *const node = platform->layout.nodes.items[i];
 
@@ -236,9 +253,8 @@ static int start_guard(struct first *first, struct error *error)
             return fail_memory(error);
     }
     start_tracer(first);
-    if (message_receive(first->gate, &byte, 1, &setup.listener, &count) != 1 ||
-        count != platform->needs.listener)
-        return fail(error, "the command's process ended before it was caged");
+    if (process_conceal(error) < 0)
+        return -1;
     if (platform->needs.listener && guard_start(&setup, error) < 0)
         return -1;
     first->guard_started = platform->needs.listener;
@@ -254,6 +270,7 @@ static int open_gate(struct first *first, struct error *error)
     if (message_send(first->gate, &byte, 1, NULL, 0) < 0)
         return fail_errno(error, "cannot release the command");
     close_fd(&first->gate);
+
     return 0;
 }
 
@@ -363,7 +380,7 @@ static int supervise(struct first *first, struct error *error)
 int first_process(void *platform)
 {
     static int (*const steps[])(struct first *, struct error *) = {
-        leave_host,      start_session, build_cage, fork_command,
+        leave_host,      start_session, build_cage, spawn_command,
         release_streams, start_guard,   supervise,
     };
     struct first first = {.confinement = {.platform = platform, .status = EXIT_REFUSED},

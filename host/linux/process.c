@@ -15,8 +15,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-/* A child that shares our memory makes only a few shallow calls. */
-enum { SHARED_STACK_SIZE = 8192 };
+/* For children that share our memory. One that we wait for makes only a few shallow calls. */
+enum { BORROWED_STACK_SIZE = 8192, SHARED_STACK_SIZE = 96 * 1024 };
 
 /*
  * We sleep until it ends, so it can borrow part of our stack. A process that it forks may run past
@@ -25,7 +25,7 @@ enum { SHARED_STACK_SIZE = 8192 };
 static __attribute__((noinline)) pid_t clone_and_wait(int (*body)(void *), void *argument,
                                                       int flags)
 {
-    _Alignas(16) char stack[SHARED_STACK_SIZE];
+    _Alignas(16) char stack[BORROWED_STACK_SIZE];
 
     return clone(body, stack + sizeof stack, flags, argument);
 }
