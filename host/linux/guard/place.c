@@ -90,20 +90,7 @@ static int status_without_links(const char *path, struct statx *status)
                                  .resolve = RESOLVE_NO_SYMLINKS};
     AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
 
-    if (fd >= 0)
-        return status_at(fd, "", status);
-    if (errno != ENOSYS && errno != EPERM)
-        return -errno;
-    fd = open("/", O_PATH | O_CLOEXEC);
-    while (fd >= 0 && *(path += strspn(path, "/")) != '\0') {
-        AUTO_CLOSE int parent = take_fd(&fd);
-        AUTO_FREE char *name = strndup(path, strcspn(path, "/"));
-
-        if (name != NULL)
-            fd = openat(parent, name, (int)how.flags);
-        path += strcspn(path, "/");
-    }
-    return fd < 0 ? -ENOENT : status_at(fd, "", status);
+    return fd < 0 ? -errno : status_at(fd, "", status);
 }
 
 /* An inherited descriptor has the host's path, which may name something else in the cage. */
@@ -130,7 +117,7 @@ static bool strip_deleted(char *path, size_t length, const struct statx *status)
 
     if (length <= mark || strcmp(path + length - mark, DELETED) != 0)
         return false;
-    if (status_without_links(path, &named) == 0 && same_file(&named, status))
+    if (status_at(AT_FDCWD, path, &named) == 0 && same_file(&named, status))
         return false;
     path[length - mark] = '\0';
     return true;
