@@ -45,6 +45,9 @@ static void describe_namespaces(const struct namespaces *namespaces, const struc
                   "%s/apparmor/cagestack",
                   places->data_dir);
         text_line(out, "  without them there is no proxy, private loopback, /proc or new terminal");
+        text_line(
+            out,
+            "  ps, gdb, ASan and others that need /proc work with --accept " APPROXIMATION_PROC);
         return;
     }
     text_line(out, "user namespaces: available");

@@ -68,7 +68,10 @@ static int compare_nodes(const void *left, const void *right)
     const struct node *const b = *(struct node *const *)right;
     const int order = layout_compare_paths(a->path, b->path);
 
-    return order != 0 ? order : (int)a->kind - (int)b->kind;
+    if (order != 0)
+        return order;
+    /* The cage's /proc comes first, so that it displaces a grant of the host's. */
+    return (a->kind == NODE_PROC ? -1 : (int)a->kind) - (b->kind == NODE_PROC ? -1 : (int)b->kind);
 }
 
 static bool is_grant(const struct node *node)

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #define GET_T1 "use tier t1; `cagestack doctor` says how to get it"
@@ -55,12 +56,26 @@ static int warn(const struct survey *survey, const char *text)
     return 0;
 }
 
-static int check_landlock(const struct survey *survey)
+static int lack_landlock(const struct survey *survey)
 {
-    if (survey->platform->abi > 0)
-        return 0;
+    if (prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0)
+        return gap(survey, "landlock",
+                   "Landlock is unavailable, and this process is already under a seccomp filter",
+                   "inside a cage, run the command directly; in a container, allow the Landlock "
+                   "calls and use Linux 5.13 or later");
     return gap(survey, "landlock", "this kernel offers no Landlock",
                "use Linux 5.13 or later, with landlock in the lsm= boot parameter");
+}
+
+static int check_proc_writes(const struct survey *survey)
+{
+    FOR_EACH_RULE (grant, survey->policy, CAGE_WRITE) {
+        if (path_within(grant->target, PROC_PATH))
+            return gap(survey, "proc-write",
+                       DETAIL(survey, "%s cannot be writable in a cage", grant->target),
+                       "grant it for reading");
+    }
+    return 0;
 }
 
 static bool protects_a_writable_path(const struct policy *policy)
@@ -278,11 +293,14 @@ int name_shortfalls(const struct platform *platform, const char *no_guard, bool 
                     struct error *error)
 {
     static int (*const checks[])(const struct survey *) = {
-        check_landlock,  check_protection,  check_hidden,        check_sockets,     check_network,
-        check_processes, check_supervision, check_process_limit, check_descriptors,
+        check_proc_writes, check_protection,  check_hidden,        check_sockets,     check_network,
+        check_processes,   check_supervision, check_process_limit, check_descriptors,
     };
     const struct survey survey = {platform, platform->policy, no_guard, walk_cut_short, error};
 
+    /* Without Landlock no cage can be made, and the other shortfalls would only mislead. */
+    if (platform->abi == 0)
+        return lack_landlock(&survey);
     for (size_t i = 0; i < COUNT_OF(checks); i++) {
         if (checks[i](&survey) < 0)
             return -1;

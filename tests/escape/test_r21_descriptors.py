@@ -44,7 +44,8 @@ def test_inherited_descriptors_are_closed_at_any_number(cage, inherited):
 @pytest.mark.linux
 @pytest.mark.variants("t1", "t2")
 def test_exec_closes_them_too(cage, inherited):
-    flags = ["--set", "files.workspace=read", "--accept", "no-supervisor", "--accept", "spawn-snapshot"]
+    flags = ["--set", "files.workspace=read", "--accept", "no-supervisor", "--accept", "spawn-snapshot",
+             "--accept", "signals-outside"]
     assert open_descriptors(cage, inherited, *flags, verb="exec") == [0, 1, 2]
 
 

@@ -18,6 +18,21 @@ def other(world):
     return world.start("sleep", "601")
 
 
+def needs_scoped_signals(cage):
+    if cage.tier == "t2" and cage.abi < 6:
+        pytest.skip("below Landlock ABI 6, signals-outside is an approximation on T2")
+
+
+@pytest.mark.variants("t1", "t2")
+def test_proc_cannot_be_granted_for_writing(cage):
+    cage.refuses("proc-write", flags=["--write", "/proc/sys"])
+
+
+@pytest.mark.variants("t1")
+def test_a_grant_of_proc_gives_t1_its_own(cage):
+    assert cage.run("cat", "/proc/1/comm", flags=["--read", "/proc"]).ok().stdout == "cagestack\n"
+
+
 def test_other_processes_cannot_be_read(cage, world, other):
     script = f"cat /proc/{other.pid}/cmdline"
     assert "601" in world.sh(script).ok().stdout
@@ -51,6 +66,7 @@ def test_other_processes_cannot_be_signalled(cage, world, other):
 
 @pytest.mark.variants(*ON_T1, "t2", "t2-abi6")
 def test_the_first_process_cannot_be_killed_or_stopped(cage):
+    needs_scoped_signals(cage)
     script = "for name in USR1 USR2 STOP KILL; do kill -$name $PPID; done; echo guarded >file; cat file"
     assert cage.sh(script).ok().stdout == "guarded\n"
 
@@ -80,6 +96,7 @@ def test_a_grant_of_proc_must_be_accepted(cage):
 
 @pytest.mark.variants("t1", "t2")
 def test_runs_cannot_signal_each_other(cage):
+    needs_scoped_signals(cage)
     first = hold(cage, "sleep 600 & echo $!", "kill -0 $! && echo alive; kill $!")
     cage.sh(f"kill -KILL {first.said}")
     assert release(first).ok().stdout == "alive\n"

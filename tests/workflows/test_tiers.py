@@ -69,3 +69,8 @@ def test_the_benchmark_prints_its_table(world):
     small = ["--rounds", "1", "--long-rounds", "1", "--scale", "0.002", "--directory", world.outside]
     result = world.run(PYTHON, SOURCE / "tests/bench/bench.py", *small, BUILD, "t1", "100k", "files", "memory").ok()
     assert [line.count("|") for line in result.stdout.splitlines()[2:]] == [7] * 6
+
+
+def test_a_nested_run_says_that_it_is_in_a_cage(cage, world):
+    result = cage.run(world.program, "run", "true", flags=["--read", BUILD])
+    assert result.returncode == 125 and "run the command directly" in result.stderr, repr(result)
