@@ -55,5 +55,12 @@ AS_IF([test "$enable_sanitizers" = yes], [
   CAGE_PROBE_CFLAGS([HARDENING_CFLAGS], [-fsanitize=fuzzer-no-link])
 ], [CAGE_PROBE_FORTIFY([HARDENING_CFLAGS])])
 
+AC_ARG_ENABLE([static-libraries], [AS_HELP_STRING([--disable-static-libraries],
+  [link libyaml and libmd dynamically, which makes each start slower])])
+PROGRAM_LIBS="$YAML_LIBS $MD_LIBS"
+AS_IF([test "$platform" = linux && test "$enable_static_libraries" != no],
+  [CAGE_PREFER_STATIC([PROGRAM_LIBS])])
+AC_SUBST([PROGRAM_LIBS])
+
 AC_CONFIG_FILES([Makefile cagestack.pc])
 AC_OUTPUT

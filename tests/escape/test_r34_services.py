@@ -12,6 +12,8 @@ from harness.lab import lab  # noqa: F401
 # Waits for its list, so that a test can bind sockets after the start.
 TRY_EACH = """
 import socket, sys
+
+pytestmark = pytest.mark.linux
 print("started", flush=True)
 for name in sys.stdin.read().split():
     try:

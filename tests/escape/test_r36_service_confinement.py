@@ -8,6 +8,8 @@ from harness import HELPERS
 from harness.proxy import Inside
 from harness.variants import ON_T1, TIERS
 
+pytestmark = pytest.mark.linux
+
 
 @pytest.mark.variants(*(ON_T1 or TIERS))
 def test_a_service_is_confined(world, cage):

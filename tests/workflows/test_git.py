@@ -59,6 +59,7 @@ def test_a_read_only_workspace_has_a_read_only_git_directory(world, cage):
     cage.denies("git tag planted", cwd=linked, flags=flags)
 
 
+@pytest.mark.linux
 def test_case_05_init_clone_and_push(world, cage):
     source = make_repository(world, world.outside / "source")
     remote = make_repository(world, world.outside / "remote.git", "--bare")
@@ -81,6 +82,7 @@ def test_case_05_init_clone_and_push(world, cage):
     assert "core.sshcommand" in refusal and "--waive trust-handoff:.git/config" in refusal
 
 
+@pytest.mark.linux
 def test_init_in_a_workspace_without_a_repository(world, cage):
     empty = world.home / "empty"
     empty.mkdir()
@@ -116,6 +118,7 @@ def test_history_can_be_rewritten_and_hooks_run(world, cage):
         """)
 
 
+@pytest.mark.linux
 def test_work_trees_can_be_added_moved_and_removed(world, cage):
     make_repository(world, world.workspace)
     quietly(cage, "git worktree add -q a; git worktree move a b; git -C b commit -q --allow-empty -m b;"
@@ -125,6 +128,7 @@ def test_work_trees_can_be_added_moved_and_removed(world, cage):
     quietly(cage, "git commit -q --allow-empty -m again", cwd=world.path("b"))
 
 
+@pytest.mark.linux
 def test_submodules(world, cage):
     library = add_submodule(world)
     quietly(cage, "git commit -q --allow-empty -m inner", cwd=world.path("lib"))
@@ -139,6 +143,7 @@ def test_submodules(world, cage):
     cage.denies("git config core.pager x || echo x >../.git/modules/lib/hooks/pre-commit", cwd=world.path("lib"))
 
 
+@pytest.mark.linux
 def test_a_checkout_that_changes_the_list_of_submodules(world, cage):
     add_submodule(world)
     git(world, "config", "-f", ".gitmodules", "submodule.lib.branch", "next")
@@ -147,6 +152,7 @@ def test_a_checkout_that_changes_the_list_of_submodules(world, cage):
     assert "next" not in world.path(".gitmodules").read_text()
 
 
+@pytest.mark.linux
 def test_a_recursive_clone(world, cage):
     add_submodule(world)
     source = world.outside / "source"
