@@ -39,3 +39,15 @@ def test_a_writable_file_can_be_emptied(cage, world):
     files = [world.write(name, "old") for name in ("by-shell", "by-truncate")]
     cage.sh(": >by-shell && truncate -s 0 by-truncate").ok()
     assert [file.read_text() for file in files] == ["", ""]
+
+
+@pytest.mark.variants("t1", "t2", "t2-abi2")
+def test_without_the_guard_nothing_opens_with_no_access(cage, world):
+    attempt = """
+note("open", os.open, sys.argv[1], 3)
+note("openat2", call, "openat2", AT_FDCWD, sys.argv[1].encode(), struct.pack("3Q", 3, 0, 0), 24)
+"""
+    target = world.write("~/ungranted")
+    flags = ["--guard", "off", "--accept", "spawn-snapshot", "--set", "files.workspace=read"]
+    assert outcomes(world, attempt, target) == {"open": "ok", "openat2": "ok"}
+    assert outcomes(cage, attempt, target, flags=flags) == {"open": "EACCES", "openat2": "ENOSYS"}

@@ -2,6 +2,7 @@
 #include "linux/guard/guard.h"
 #include "linux/seccomp/clauses.h"
 
+#include <fcntl.h>
 #include <linux/audit.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -202,6 +203,9 @@ static void describe_to_oracle(scmp_filter_ctx oracle)
     DENY(oracle, EPERM, 467, 0); /* open_tree_attr */
     DENY(oracle, EPERM, 472, 0); /* fchroot */
     DENY(oracle, ENOSYS, SCMP_SYS(clone3), 0);
+    DENY(oracle, ENOSYS, SCMP_SYS(openat2), 0);
+    DENY(oracle, EACCES, SCMP_SYS(open), 1, MASKED(1, O_ACCMODE | O_PATH, O_ACCMODE));
+    DENY(oracle, EACCES, SCMP_SYS(openat), 1, MASKED(2, O_ACCMODE | O_PATH, O_ACCMODE));
     DENY(oracle, ENOSYS, SCMP_SYS(io_uring_setup), 0);
     DENY(oracle, EPERM, SCMP_SYS(ioctl), 1, MASKED(1, UINT32_MAX, TIOCSTI));
     DENY(oracle, EPERM, SCMP_SYS(prlimit64), 2, MASKED(0, UINT32_MAX, 1), SCMP_A2(SCMP_CMP_NE, 0));

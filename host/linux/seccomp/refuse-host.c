@@ -170,20 +170,31 @@ static void refuse_attribute_calls(struct filter *filter)
     }
 }
 
-/* Landlock does check an open that asks for write access; mode 3 asks for none. */
+static void refuse_opens(struct filter *filter, const struct response *response, uint32_t mask,
+                         uint32_t flags)
+{
+    clause_add(filter, LEGACY_CALL(open), response, WHEN(BITS_ARE(LOW(1), mask, flags)));
+    clause_add(filter, __NR_openat, response, WHEN(BITS_ARE(LOW(2), mask, flags)));
+    clause_add(filter, __NR_openat2, &absent, ALWAYS);
+}
+
+/* Access mode 3 asks Landlock for no right, and gives a descriptor that takes ioctls. */
+static void refuse_opens_without_access(struct filter *filter)
+{
+    static const struct response unchecked = {REFUSE, EACCES,
+                                              "a file must be opened for reading or writing"};
+
+    refuse_opens(filter, &unchecked, O_ACCMODE | O_PATH, O_ACCMODE);
+}
+
+/* Landlock does check an open that asks for write access. */
 static void refuse_truncation(struct filter *filter)
 {
     static const struct response unbounded = {
         REFUSE, EACCES, "on this kernel, a file must be opened for writing to be truncated"};
-    static const uint32_t modes[] = {O_RDONLY | O_TRUNC, O_ACCMODE | O_TRUNC};
-    const uint32_t mask = O_ACCMODE | O_TRUNC;
 
     clause_add(filter, __NR_truncate, &unbounded, ALWAYS);
-    clause_add(filter, __NR_openat2, &absent, ALWAYS);
-    for (size_t i = 0; i < COUNT_OF(modes); i++) {
-        clause_add(filter, LEGACY_CALL(open), &unbounded, WHEN(BITS_ARE(LOW(1), mask, modes[i])));
-        clause_add(filter, __NR_openat, &unbounded, WHEN(BITS_ARE(LOW(2), mask, modes[i])));
-    }
+    refuse_opens(filter, &unbounded, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC);
 }
 
 void refuse_for_needs(struct filter *filter)
@@ -196,6 +207,8 @@ void refuse_for_needs(struct filter *filter)
         refuse_new_sessions(filter);
     if (filter->needs.no_attribute_calls)
         refuse_attribute_calls(filter);
+    if (!filter->needs.guard)
+        refuse_opens_without_access(filter);
     if (filter->needs.no_truncation)
         refuse_truncation(filter);
 }
@@ -207,6 +220,7 @@ void refuse_for_service(struct filter *filter)
     refuse_for_cage(filter);
     refuse_rare_sockets(filter, NULL, true);
     refuse_attribute_calls(filter);
+    refuse_opens_without_access(filter);
     refuse_truncation(filter);
     clause_add_each(filter, not_for_services, COUNT_OF(not_for_services), &refused);
     clause_add(filter, __NR_ioctl, &refused, WHEN(IS(LOW(1), TIOCSTI)));
