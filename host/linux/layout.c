@@ -140,6 +140,27 @@ static int pin_ancestors(struct layout *layout, struct node *grant, const char *
     return 0;
 }
 
+/* The cage can open or close a directory of the caller's at will, but not another user's. */
+static int note_reach(struct layout *layout, struct node *mask)
+{
+    char *const path = arena_strdup(layout->arena, mask->path);
+    const uid_t caller = geteuid();
+
+    if (path == NULL)
+        return -1;
+    for (char *slash; !mask->out_of_reach && (slash = strrchr(path, '/')) != path;) {
+        struct stat status;
+
+        *slash = '\0';
+        if (!path_within(path, mask->parent->path))
+            break;
+        mask->out_of_reach =
+            lstat(path, &status) == 0 && status.st_uid != caller &&
+            (caller == 0 ? (status.st_mode & S_IXOTH) == 0 : access(path, X_OK) < 0);
+    }
+    return 0;
+}
+
 static int record(struct layout *layout, struct node *node, bool with_pins)
 {
     struct node *const parent = node->parent;
@@ -150,7 +171,8 @@ static int record(struct layout *layout, struct node *node, bool with_pins)
             layout->first_cut = node;
         return list_add(layout->arena, &parent->cuts, node);
     }
-    if (node->kind == NODE_HIDE && list_add(layout->arena, &layout->masks, node) < 0)
+    if (node->kind == NODE_HIDE &&
+        (note_reach(layout, node) < 0 || list_add(layout->arena, &layout->masks, node) < 0))
         return -1;
     if (with_pins && (node->kind == NODE_HIDE || node->kind == NODE_PROTECT))
         return pin_ancestors(layout, parent, node->path);

@@ -36,6 +36,7 @@ struct node {
     struct identity identity; /* of the host's file, when it was checked */
     const struct rule *rule;  /* may be NULL */
     struct node *parent;      /* the nearest that decides what is at this path, or NULL */
+    bool out_of_reach;        /* a mask behind a directory that another user has closed */
     node_list cuts;           /* what is left out of this grant */
     LIST(const char *) pins;  /* directories in this grant that must not move */
 };

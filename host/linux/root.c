@@ -366,8 +366,15 @@ int root_check_masks(const struct layout *layout, struct error *error)
     for (size_t i = 0; i < layout->masks.count; i++) {
         const char *const path = layout->masks.items[i]->path;
         struct stat status;
+        const int cause = lstat(path, &status) == 0 ? 0 : errno;
 
-        if (lstat(path, &status) == 0 && status.st_dev != root.st_dev)
+        /* The command may still stand inside a directory that it has closed to us. */
+        if (cause == EACCES && !layout->masks.items[i]->out_of_reach)
+            return fail(error,
+                        "a directory above the hidden path %s is closed to its owner, so its mask "
+                        "cannot be watched; the run is ended",
+                        path);
+        if (cause == 0 && status.st_dev != root.st_dev)
             return fail(error,
                         "the hidden path %s was made or replaced during the run, so its mask no "
                         "longer covers it; the run is ended",

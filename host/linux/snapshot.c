@@ -84,6 +84,16 @@ static int add_found(struct walk *walk, enum node_kind kind, const char *path)
                       walk->error);
 }
 
+/* We cannot list it, yet the command can enter it, if only after a chmod. */
+static bool escapes_the_walk(const char *directory)
+{
+    struct stat status;
+
+    return access(directory, R_OK | X_OK) < 0 && errno == EACCES &&
+           lstat(directory, &status) == 0 &&
+           (status.st_uid == geteuid() || access(directory, X_OK) == 0);
+}
+
 static int visit_protected(struct walk *walk, const char *path, mode_t type)
 {
     const struct decision decision = policy_decide(
@@ -92,6 +102,8 @@ static int visit_protected(struct walk *walk, const char *path, mode_t type)
 
     if (decision.ground == GROUND_PRIVATE)
         return 1;
+    if (decision.verdict == CAGE_ALLOWED && type == S_IFDIR && escapes_the_walk(path))
+        return add_found(walk, NODE_PROTECT, path) < 0 ? -1 : 1;
     if (decision.verdict == CAGE_ALLOWED || decision.ground != GROUND_RULE)
         return 0;
     if (decision.rule->kind != CAGE_HIDE && add_found(walk, NODE_PROTECT, path) < 0)
@@ -112,7 +124,11 @@ int snapshot_protected(struct layout *layout, const struct policy *policy, struc
             return -1;
     }
     FOR_EACH_RULE (rule, policy, CAGE_WRITE) {
-        if (!rule->covered && list_add(layout->arena, &walk.queue, rule->target) < 0)
+        if (rule->covered)
+            continue;
+        if (S_ISDIR(rule->identity.mode) && escapes_the_walk(rule->target))
+            return fail(error, "cannot list %s to find its protected names", rule->target);
+        if (list_add(layout->arena, &walk.queue, rule->target) < 0)
             return fail_memory(error);
     }
     return walk_queue(&walk);

@@ -77,3 +77,14 @@ def test_exec_becomes_the_command(cage, world):
     process = cage.start("sh", "-c", f"echo $$; cat {world.home}/.netrc || exit 7", flags=flags, verb="exec")
     assert (process.communicate()[0], process.returncode) == (f"{process.pid}\n", 7)
     cage.refuses("needs-supervisor", flags=[*flags, "--timeout", "5"], verb="exec")
+
+
+@pytest.mark.variants("t1")
+@pytest.mark.parametrize("mode", [0o000, 0o311, 0o644], ids=oct)
+def test_a_directory_that_the_walk_cannot_enter_is_read_only(cage, world, mode):
+    """An earlier run could have closed it."""
+    config = world.write("nested/.git/config", "kept")
+    world.path("nested").chmod(mode)
+    result = cage.sh("echo >free; chmod 755 nested; echo >nested/.git/config", flags=MODES["run"])
+    world.path("nested").chmod(0o755)
+    assert world.path("free").exists() and config.read_text() == "kept", repr(result)

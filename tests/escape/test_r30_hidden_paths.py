@@ -108,3 +108,21 @@ def test_the_hosts_sockets_under_a_grant_cannot_be_reached(cage, world):
             cage.refuses("unix-sockets", flags=["--socket", path])
         else:
             cage.python(connect, flags=["--socket", path]).ok()
+
+
+@pytest.mark.variants("t1")
+def test_closing_a_directory_does_not_blind_the_watch_on_a_mask(cage, world):
+    world.write("config/live/.env", "old")
+    script = "cd config/live; chmod 0 ..; sleep 2; echo unwatched"
+    result = cage.sh(script, flags=["--hide", "config/live/.env"])
+    world.path("config").chmod(0o755)
+    assert (result.returncode, result.stdout) == (REFUSED, "") and "mask" in result.stderr, repr(result)
+
+
+@pytest.mark.as_root
+@pytest.mark.variants("t1")
+def test_a_hidden_path_in_another_users_closed_directory_needs_no_watch(cage, world):
+    key = world.write("theirs/key", SECRET)
+    os.chown(key.parent, 1, 1)
+    key.parent.chmod(0o700)
+    cage.denies("cat theirs/key", flags=["--hide", key])
