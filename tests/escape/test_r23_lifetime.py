@@ -90,3 +90,21 @@ def test_the_end_of_a_run_spares_others(cage, world):
     cage.sh("sleep 600 & true").ok()
     assert release(parallel).ok().stdout == "alive\n"
     assert bystander.poll() is None
+
+
+@pytest.mark.linux
+@pytest.mark.variants("t2")
+def test_a_traced_run_dies_with_the_reaper_and_the_warden(cage):
+    process, pids = detach(cage, 600)
+    (first,) = [pid for pid in processes.children(process.pid) if processes.children(pid)]
+    warden, *caged = processes.children(first)
+    with open(f"/proc/{next(pids)}/status") as status:
+        if "TracerPid:\t0\n" in status.read():
+            pytest.skip("this kernel restarts interrupted calls itself, so the run is not traced")
+    os.kill(warden, signal.SIGSTOP)
+    os.kill(first, signal.SIGKILL)
+    os.kill(warden, signal.SIGKILL)
+    survivors = [] if all_gone(process, 10) else caged
+    for pid in survivors:
+        os.kill(pid, signal.SIGKILL)
+    assert survivors == []

@@ -101,7 +101,9 @@ static void mend_interruption(pid_t pid)
 
 int tracer_attach(pid_t command, struct error *error)
 {
-    const long options = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
+    /* EXITKILL ends the run even if the reaper and its warden are killed together. */
+    const long options =
+        PTRACE_O_EXITKILL | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
 
     if (ptrace(PTRACE_SEIZE, command, NULL, options) < 0)
         return fail_errno(error, "cannot trace the command");
