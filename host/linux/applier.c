@@ -25,9 +25,10 @@ static int probe(const struct applier_options *options, struct platform **result
                                   .vet = {-1, -1},
                                   .socket_source = {-1, -1}};
     namespaces_init(&platform->namespaces);
-    if (options->tier != TIER_T2)
-        namespaces_begin(&platform->namespaces);
     platform->abi = landlock_abi(options->landlock_cap);
+    /* Without Landlock the run is refused, and a surrounding cage would only report the probe. */
+    if (options->tier != TIER_T2 && platform->abi > 0)
+        namespaces_begin(&platform->namespaces);
     *result = platform;
     return 0;
 }
@@ -157,8 +158,8 @@ static void await_death(const struct platform *platform)
     while (order.kind != ORDER_ALL_DEAD &&
            message_receive(platform->control[OUTSIDE], &order, sizeof order, NULL, NULL) > 0)
         continue;
-    /* All that is left then is its slow teardown. */
-    if (order.kind != ORDER_ALL_DEAD || !init_collects_orphans())
+    /* All that is left then is its slow teardown, but only waiting passes its CPU time on. */
+    if (order.kind != ORDER_ALL_DEAD || order.number != 0 || !init_collects_orphans())
         process_collect(platform->first);
 }
 

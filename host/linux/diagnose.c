@@ -4,6 +4,7 @@
 #include "util/text.h"
 
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/utsname.h>
 
 static void describe_landlock(unsigned abi, struct buffer *out)
@@ -19,6 +20,12 @@ static void describe_landlock(unsigned abi, struct buffer *out)
          "tier t1 masks the host's sockets as found (socket-snapshot); t2 has no Unix sockets"},
     };
 
+    if (abi == 0 && prctl(PR_GET_SECCOMP, 0, 0, 0, 0) > 0) {
+        text_line(out,
+                  "Landlock:        unavailable under a seccomp filter, so no cage can be made");
+        text_line(out, "  a surrounding cage or container may withhold it, and what follows too");
+        return;
+    }
     if (abi == 0) {
         text_line(out, "Landlock:        missing, so no cage can be made");
         text_line(out, "  use Linux 5.13 or later, with landlock in the lsm= boot parameter");

@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -132,9 +133,12 @@ static int run_command(struct first *first, int gate, struct error *error)
     }
     /* With the listener, the command could answer its own calls. */
     close_fd(&listener);
-    if (message_receive(gate, &byte, 1, NULL, NULL) != 1)
-        return EXIT_REFUSED;
-    return confine_execute(&first->confinement, error);
+
+    const ssize_t length = message_receive(gate, &byte, 1, NULL, NULL);
+
+    if (length < 0)
+        error_add(error, errno, "cannot wait for the start");
+    return length == 1 ? confine_execute(&first->confinement, error) : EXIT_REFUSED;
 }
 
 /*
@@ -377,6 +381,15 @@ static int supervise(struct first *first, struct error *error)
     return 0;
 }
 
+/* `time` counts in hundredths of a second. */
+static bool used_visible_cpu_time(void)
+{
+    struct rusage used;
+
+    return getrusage(RUSAGE_CHILDREN, &used) < 0 || used.ru_utime.tv_sec > 0 ||
+           used.ru_stime.tv_sec > 0 || used.ru_utime.tv_usec + used.ru_stime.tv_usec >= 10000;
+}
+
 int first_process(void *platform)
 {
     static int (*const steps[])(struct first *, struct error *) = {
@@ -390,7 +403,6 @@ int first_process(void *platform)
                           .mount_table = -1,
                           .gate = -1,
                           .status = SIGKILL};
-    const struct order all_dead = {ORDER_ALL_DEAD};
     struct error error = {0};
     int result = 0;
 
@@ -405,5 +417,8 @@ int first_process(void *platform)
     else
         report(platform, &(struct event){
                              .type = EVENT_EXITED, .rule = EVENT_NO_RULE, .number = first.status});
+
+    const struct order all_dead = {ORDER_ALL_DEAD, used_visible_cpu_time()};
+
     _exit(message_send(first.platform->control[INSIDE], &all_dead, sizeof all_dead, NULL, 0) < 0);
 }

@@ -46,16 +46,39 @@ const char *guard_obstacle(const struct applier_options *options)
     return why != NULL ? why : mediation_obstacle(options);
 }
 
+static bool is_passing(int cause)
+{
+    return cause == EAGAIN || cause == ENOMEM || cause == ENOBUFS || cause == EMFILE ||
+           cause == ENFILE || cause == EINTR;
+}
+
+/* A moment's shortage must not give this run a weaker cage than the last one had. */
+static int refuse_shortage(const struct namespaces *namespaces, struct error *error)
+{
+    const int causes[] = {namespaces->failed_step != NULL ? namespaces->cause : 0,
+                          namespaces->proc_cause, namespaces->network_cause};
+
+    for (size_t i = 0; i < COUNT_OF(causes); i++) {
+        if (is_passing(causes[i]))
+            return fail(error,
+                        "cannot make the cage's namespaces (%s); try again, or use --tier t2",
+                        strerror(causes[i]));
+    }
+    return 0;
+}
+
 static int choose_tier(struct platform *platform, struct error *error)
 {
     const struct namespaces *const namespaces = &platform->namespaces;
 
     namespaces_wait(&platform->namespaces);
+    if (refuse_shortage(namespaces, error) < 0)
+        return -1;
     platform->own_root = namespaces->failed_step == NULL;
     if (platform->own_root)
         return 0;
     namespaces_close(&platform->namespaces);
-    if (platform->options.tier != TIER_T1)
+    if (platform->options.tier != TIER_T1 || platform->abi == 0)
         return 0;
 
     AUTO_BUFFER struct buffer why = {0};

@@ -48,7 +48,7 @@ struct order {
         ORDER_PROCEED,
         ORDER_SIGNAL,
         ORDER_SIGNAL_GROUP,
-        ORDER_ALL_DEAD, /* to the supervisor */
+        ORDER_ALL_DEAD, /* to the supervisor; number: whether there is CPU time to collect */
     } kind;
     int number;
 };

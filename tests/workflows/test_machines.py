@@ -82,6 +82,14 @@ def test_without_network_namespaces_there_is_no_network_and_no_proxy(world):
     assert refusal.returncode == REFUSED and "network-namespace" in refusal.stderr
 
 
+@pytest.mark.variants("t1")
+@pytest.mark.parametrize("fault", ["unshare:error=ENOMEM", "unshare:error=ENOMEM:when=3", "fsopen:error=EMFILE"])
+def test_a_passing_shortage_does_not_weaken_the_cage(cage, world, fault):
+    need("strace")
+    result = world.run("strace", "-fo", "/dev/null", "-e", f"inject={fault}", world.program, "run", "echo", "started")
+    assert (result.returncode, result.stdout) == (REFUSED, "") and "try again" in result.stderr, repr(result)
+
+
 def test_case_15_start_up_does_not_look_into_the_workspace(cage, world):
     """Counts the supervisor's and the cage's calls on files, instead of timing them."""
     need("strace")

@@ -1,6 +1,7 @@
 """What each Linux tier gives a command, and the remedies that the manual offers."""
 
 import json
+import os
 
 import pytest
 
@@ -74,3 +75,12 @@ def test_the_benchmark_prints_its_table(world):
 def test_a_nested_run_says_that_it_is_in_a_cage(cage, world):
     result = cage.run(world.program, "run", "true", flags=["--read", BUILD])
     assert result.returncode == 125 and "run the command directly" in result.stderr, repr(result)
+    assert "unshare" not in result.stderr
+    report = cage.run(world.program, "doctor", flags=["--read", BUILD]).stdout
+    assert "a surrounding cage" in report and "lsm=" not in report
+
+
+def test_the_commands_cpu_time_reaches_the_caller(cage):
+    before = sum(os.times()[2:4])
+    cage.python("import time\nwhile time.process_time() < 0.2: pass").ok()
+    assert sum(os.times()[2:4]) - before >= 0.18
