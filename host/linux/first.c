@@ -22,6 +22,7 @@
 
 /* A file that is moved away takes its mask along, and no mount event tells of that. */
 enum { MASK_CHECK_MILLISECONDS = 50 };
+enum { CHILDREN_PER_TURN = 64 };
 enum { SIGNAL_GUARD_FAILED = SIGUSR1, SIGNAL_ORPHANED = SIGUSR2 };
 
 struct first {
@@ -278,8 +279,19 @@ static int open_gate(struct first *first, struct error *error)
     return 0;
 }
 
+/* The supervisor may be stopped itself, and the masks must not go unwatched while we wait. */
+static void report_stop(const struct first *first, int number)
+{
+    struct pollfd channel = {first->platform->events[INSIDE], POLLOUT};
+
+    if (first->mount_table < 0 || poll(&channel, 1, 0) > 0)
+        report(first->platform,
+               &(struct event){.type = EVENT_STOPPED, .rule = EVENT_NO_RULE, .number = number});
+}
+
 static void collect_children(struct first *first)
 {
+    unsigned taken = 0;
     int status;
 
     for (pid_t child; (child = waitpid(-1, &status, WNOHANG | WUNTRACED | __WALL)) > 0;) {
@@ -288,9 +300,7 @@ static void collect_children(struct first *first)
             const int stop = traced ? tracer_handle_stop(child, status) : WSTOPSIG(status);
 
             if (stop != 0 && child == first->reaper.command)
-                report(
-                    first->platform,
-                    &(struct event){.type = EVENT_STOPPED, .rule = EVENT_NO_RULE, .number = stop});
+                report_stop(first, stop);
         } else if (child == first->reaper.command) {
             first->status = status;
             first->over = true;
@@ -298,6 +308,9 @@ static void collect_children(struct first *first)
             first->reaper.warden = 0;
             first->over = true;
         }
+        /* Busy children must not keep us from the masks and the supervisor's orders. */
+        if (++taken >= CHILDREN_PER_TURN && raise(SIGCHLD) == 0)
+            return;
     }
 }
 

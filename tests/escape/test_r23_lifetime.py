@@ -108,3 +108,15 @@ def test_a_traced_run_dies_with_the_reaper_and_the_warden(cage):
     for pid in survivors:
         os.kill(pid, signal.SIGKILL)
     assert survivors == []
+
+
+@pytest.mark.linux
+@pytest.mark.variants("t1", "t2")
+def test_many_orphans_are_all_collected(cage):
+    """They come to the first process at once, and it takes only so many in a turn."""
+    source = """import os
+for _ in range(300):
+    last = os.waitid(os.P_PID, os.fork() or os._exit(0), os.WEXITED | os.WNOWAIT).si_pid
+print(last)"""
+    wait = "while kill -0 $last 2>&-; do :; done"
+    cage.sh(f"last=$({PYTHON} -I -S -c '{source}') && {wait}", flags=["--timeout", "20"]).ok()

@@ -1,11 +1,13 @@
 """R-30 for hidden paths: they stay hidden when the host replaces or first makes them."""
 
 import os
+import signal
 import socket
+import subprocess
 
 import pytest
 
-from harness import REFUSED
+from harness import PYTHON, REFUSED, processes
 from harness.holding import hold, release
 from harness.variants import ON_T1, ON_T2
 from harness.world import SECRET
@@ -126,3 +128,50 @@ def test_a_hidden_path_in_another_users_closed_directory_needs_no_watch(cage, wo
     os.chown(key.parent, 1, 1)
     key.parent.chmod(0o700)
     cage.denies("cat theirs/key", flags=["--hide", key])
+
+
+STOP_OFTEN = """
+import os, signal, time
+command = os.getpid()
+if os.fork() == 0:
+    for _ in range(1500):
+        for number in (signal.SIGSTOP, signal.SIGCONT):
+            os.kill(command, number)
+            time.sleep(0.0001)
+    print(flush=True)
+time.sleep(600)
+"""
+
+
+@pytest.mark.variants("t1")
+def test_unread_events_do_not_stall_the_watch_on_a_mask(cage, world):
+    running = cage.start(PYTHON, "-I", "-S", "-c", "print(flush=True); input()" + STOP_OFTEN,
+                         flags=["--hide", ".env"], stdin=subprocess.PIPE, start_new_session=True)
+    assert running.stdout.readline() == "\n"
+    (first,) = [pid for pid in processes.children(running.pid) if processes.children(pid)]
+    (command,) = processes.children(first)
+    running.send_signal(signal.SIGSTOP)
+    print(file=running.stdin, flush=True)
+    assert running.stdout.readline() == "\n"
+    world.write(".env", SECRET)
+    processes.wait_for_end(command)
+
+
+@pytest.mark.variants("t1", "t2")
+@pytest.mark.parametrize("outer, inner", [("--read", "--read"), ("--read", "--write"), ("--write", "--read")])
+def test_links_and_nested_grants_uncover_nothing(cage, world, outer, inner):
+    top = world.outside
+    world.write(top / "inner/shown", "shown")
+    for name in ("inner/deep/key", "target", "store/key"):
+        world.write(top / name, SECRET)
+    (top / "inner/link").symlink_to("../target")
+    (top / "inner/way").symlink_to(top / "store")
+    flags = [outer, top, inner, top / "inner"]
+    script = f"cd {top}; cat inner/shown inner/deep/key inner/link target inner/way/key store/key"
+    assert cage.sh(script, flags=flags).ok().stdout == "shown" + SECRET * 5
+    for name in ("deep/key", "link", "way/key", "absent/key"):
+        flags += ["--hide", top / "inner" / name]
+    if cage.tier == "t2" and "--write" in flags:
+        cage.refuses("hide-in-write-grant", flags=flags)
+    else:
+        assert cage.sh(script, flags=flags).stdout == "shown"

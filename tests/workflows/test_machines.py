@@ -74,6 +74,16 @@ def test_case_10_the_run_goes_on_where_proc_cannot_be_mounted(world):
     assert "private /proc:   unavailable" in in_namespaces(world, setup, "doctor").ok().stdout
 
 
+@pytest.mark.parametrize("grant", ["--read", "--write"])
+def test_a_hidden_path_on_a_submount_stays_hidden(world, grant):
+    disk = world.outside / "disk"
+    disk.mkdir()
+    setup = f"mount -t tmpfs none {disk} && echo shown >{disk}/shown && echo {SECRET} >{disk}/key"
+    command = ["cat", disk / "shown", disk / "key"]
+    assert SECRET in in_namespaces(world, setup, "run", grant, world.outside, *command).ok().stdout
+    assert in_namespaces(world, setup, "run", grant, world.outside, "--hide", disk / "key", *command).stdout == "shown\n"
+
+
 def test_without_network_namespaces_there_is_no_network_and_no_proxy(world):
     setup = "echo 0 >/proc/sys/user/max_net_namespaces"
     result = in_namespaces(world, setup, "run", "python3", "-c", "import socket; socket.socket()")
