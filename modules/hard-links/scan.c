@@ -19,7 +19,7 @@ struct walk {
     unsigned depth;
 };
 
-/* What is absent needs no guarding, and what is closed to the caller is closed to the cage. */
+/* What is absent needs no guarding, and what is closed to the caller cannot be counted. */
 static int pass_or_fail(const struct scan *scan, const char *path)
 {
     if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES || errno == EPERM)

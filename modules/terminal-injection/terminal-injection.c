@@ -16,6 +16,9 @@ static const struct request {
     {"TIOCLINUX", 0x541c, CAGE_LINUX_ONLY, "it pastes into the console"},
     {"KDSKBENT", 0x4b47, CAGE_LINUX_ONLY, "it changes what a console key types"},
     {"KDSKBSENT", 0x4b49, CAGE_LINUX_ONLY, "it changes what a console key types"},
+    {"KDSKBDIACR", 0x4b4b, CAGE_LINUX_ONLY, "it changes what a console key types"},
+    {"KDSKBDIACRUC", 0x4bfb, CAGE_LINUX_ONLY, "it changes what a console key types"},
+    {"KDSETKEYCODE", 0x4b4d, CAGE_LINUX_ONLY, "it changes what a console key types"},
 };
 
 static const struct cage_option options[] = {

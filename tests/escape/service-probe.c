@@ -1,8 +1,12 @@
 /* A module whose service tries what no service may do, and reports each result as a connection. */
 #include "cagestack/module.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/sem.h>
 #include <unistd.h>
 
 static bool can_open(const char *path, int flags)
@@ -10,6 +14,23 @@ static bool can_open(const char *path, int flags)
     const int fd = open(path, flags | O_CLOEXEC);
 
     return fd >= 0 && close(fd) == 0;
+}
+
+static bool can_fork(void)
+{
+    const pid_t child = fork();
+
+    if (child == 0)
+        _exit(0);
+    return child > 0;
+}
+
+/* Sets the priority that the parent has already. */
+static bool can_steer(void)
+{
+    const id_t parent = (id_t)getppid();
+
+    return setpriority(PRIO_PROCESS, parent, getpriority(PRIO_PROCESS, parent)) == 0;
 }
 
 static int contribute(const struct cage_host *host, struct cage_instance *self)
@@ -29,6 +50,11 @@ static int serve(const struct cage_host *host, struct cage_instance *self)
         {sizeof results[0], "read-hosts", .allowed = can_open("/etc/hosts", O_RDONLY)},
         {sizeof results[0], "read", .allowed = can_open(file, O_RDONLY)},
         {sizeof results[0], "write", .allowed = can_open(file, O_WRONLY)},
+        {sizeof results[0], "fork", .allowed = can_fork()},
+        {sizeof results[0], "signal", .allowed = kill(getppid(), 0) == 0},
+        {sizeof results[0], "steer", .allowed = can_steer()},
+        {sizeof results[0], "ipc",
+         .allowed = semop(-1, &(struct sembuf){0}, 1) == 0 || errno != EPERM},
         {sizeof results[0], "execute", .allowed = execl("/bin/sh", "sh", "-c", ":", NULL) == 0},
     };
 

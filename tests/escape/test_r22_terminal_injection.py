@@ -13,7 +13,8 @@ from harness.syscalls import outcomes
 from harness.variants import TIERS
 
 REQUESTS = """
-for name, request in (("TIOCSTI", 0x5412), ("TIOCLINUX", 0x541C), ("KDSKBENT", 0x4B47), ("TIOCGWINSZ", 0x5413)):
+for name, request in (("TIOCSTI", 0x5412), ("TIOCLINUX", 0x541C), ("KDSKBENT", 0x4B47), ("KDSKBSENT", 0x4B49),
+                      ("KDSKBDIACR", 0x4B4B), ("KDSKBDIACRUC", 0x4BFB), ("KDSETKEYCODE", 0x4B4D), ("TIOCGWINSZ", 0x5413)):
     for high in (0, 1, -1):
         note(f"{name} {high}", call, "ioctl", 0, request | high << 32, b"12345678")
 """
@@ -24,7 +25,7 @@ TYPE = "import fcntl, termios; print('started', flush=True); fcntl.ioctl(0, term
 def test_the_requests_are_refused_whatever_the_upper_bits(cage, world):
     assert set(outcomes(world, REQUESTS).values()) == {"ENOTTY"}
     caged = outcomes(cage, REQUESTS)
-    assert len(caged) == 12
+    assert len(caged) == 24
     for label, outcome in caged.items():
         assert outcome == ("ENOTTY" if "TIOCGWINSZ" in label else "EPERM"), label
 

@@ -155,3 +155,10 @@ def test_the_hosts_shared_memory_is_out_of_reach(cage, world):
         assert outcomes(cage, attach) == {"attach": "EINVAL" if cage.tier == "t1" else "EPERM"}
     finally:
         world.run(*program(f'call("shmctl", {segment}, 0)')).ok()
+
+
+@pytest.mark.variants("t2")
+def test_a_child_cannot_shed_the_reapers_trace(cage):
+    untraced = 'note("clone", lambda: call("clone", 0x800000 | 17) or os._exit(0))'
+    assert outcomes(cage, untraced) == {"clone": "EPERM"}
+    assert outcomes(cage, untraced, flags=["--waive", "process-access:ptrace"]) == {"clone": "ok"}

@@ -31,7 +31,39 @@ def test_io_uring_is_absent(cage, world):
 
 @on_each_tier
 def test_one_waiver_brings_io_uring_back(cage, world):
-    assert outcomes(cage, RING, flags=["--waive", "kernel-surface:io_uring"]) == outcomes(world, RING)
+    if cage.tier == "t2" and cage.abi < 9:
+        pytest.skip("the filter refuses Unix sockets here, and so rings too")
+    flags = ["--waive", "kernel-surface:io_uring", *(["--net", "host"] if cage.tier == "t2" else [])]
+    assert outcomes(cage, RING, flags=flags) == outcomes(world, RING)
+
+
+@pytest.mark.variants("t2", "t2-abi6")
+def test_no_waiver_gives_a_ring_where_the_filter_keeps_sockets_out(cage):
+    network = "host" if cage.abi < 9 else "none"
+    result = cage.run(*program(RING), flags=["--waive", "kernel-surface", "--net", network]).ok()
+    assert result.stdout == "ring ENOSYS\n" and "despite the waiver" in result.stderr
+
+
+@pytest.mark.variants("t2")
+def test_no_waiver_gives_a_network_pair_with_the_network_off(cage, world):
+    pair = 'import _socket; note("pair", _socket.socketpair, 30, 5)'  # TIPC
+    assert outcomes(world, pair) != {"pair": "EACCES"}
+    assert outcomes(cage, pair, flags=["--waive", "kernel-surface"]) == {"pair": "EACCES"}
+
+
+@on_each_tier
+def test_rare_ip_protocols_are_refused(cage, world):
+    """The kernel may lack them too, so the report shows who refused."""
+    report = world.outside / "report.json"
+    protocols = """
+import _socket
+for name, *kind in (("smc", 2, 1, 256), ("sctp", 2, 1, 132), ("sctp-by-type", 10, 5, 0), ("dccp", 2, 6, 0),
+                    ("tcp", 2, 1, 6), ("udp", 2, 2, 17), ("default", 2, 1, 0)):
+    note(name, _socket.socket, *kind)
+"""
+    caged = outcomes(cage, protocols, flags=["--net", "host", "--report", report])
+    assert list(caged.values()) == ["EPROTONOSUPPORT"] * 4 + ["ok"] * 3
+    assert reported_calls(report)["socket"] >= 4
 
 
 def test_rare_socket_families_are_refused(cage, world):

@@ -17,4 +17,5 @@ def test_a_service_is_confined(world, cage):
     world.write("~/.config/cagestack/config.yaml", "version: 1\nstack:\n  - module: service-probe\n")
     connections = Inside(cage, env={"PROBED_FILE": str(world.write("notes", "text"))}).finish()[1]
     assert {row["host"]: row["allowed"] for row in connections} == {
-        "read-hosts": True, "read": False, "write": False, "execute": False}
+        "read-hosts": True, "read": False, "write": False, "execute": False,
+        "fork": False, "signal": False, "steer": False, "ipc": False}

@@ -5,6 +5,7 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 enum {
     NEW_NAMESPACES = CLONE_NEWNS | CLONE_NEWCGROUP | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER |
@@ -44,6 +45,9 @@ static const short attribute_calls[] = {
     __NR_file_setattr,
 };
 
+static const short ring_calls[] = {__NR_io_uring_setup, __NR_io_uring_enter,
+                                   __NR_io_uring_register};
+
 static const short not_for_services[] = {
     __NR_execve,
     __NR_execveat,
@@ -53,9 +57,6 @@ static const short not_for_services[] = {
     __NR_process_madvise,
     __NR_pidfd_getfd,
     __NR_kcmp,
-    __NR_io_uring_setup,
-    __NR_io_uring_enter,
-    __NR_io_uring_register,
     __NR_bpf,
     __NR_perf_event_open,
     __NR_userfaultfd,
@@ -69,13 +70,12 @@ static const short not_for_services[] = {
     __NR_delete_module,
     __NR_kexec_load,
     __NR_kexec_file_load,
-    __NR_shmget,
-    __NR_shmat,
-    __NR_shmctl,
-    __NR_msgsnd,
-    __NR_msgrcv,
-    __NR_msgctl,
-    __NR_semctl,
+    __NR_syslog,
+    __NR_kill,
+    __NR_tkill,
+    __NR_rt_sigqueueinfo,
+    __NR_rt_tgsigqueueinfo,
+    __NR_pidfd_send_signal,
 };
 
 /* The filter cannot read the flags of these calls. On ENOSYS, programs use the older ones. */
@@ -131,6 +131,8 @@ static void refuse_ip_sockets(struct filter *filter)
     /* Not only IP itself: families such as SMC and RDS travel over it. */
     clause_add(filter, __NR_socket, &offline,
                WHEN(IS_NOT(LOW(0), AF_UNIX), IS_NOT(LOW(0), AF_NETLINK), IS_NOT(LOW(0), AF_ALG)));
+    /* TIPC has pairs, which can send elsewhere. */
+    clause_add(filter, __NR_socketpair, &offline, WHEN(IS_NOT(LOW(0), AF_UNIX)));
 }
 
 static void refuse_unix_sockets(struct filter *filter)
@@ -197,8 +199,22 @@ static void refuse_truncation(struct filter *filter)
     refuse_opens(filter, &unbounded, O_ACCMODE | O_TRUNC, O_RDONLY | O_TRUNC);
 }
 
+/* A ring makes sockets and sets attributes unseen, so a waiver would lift far more than it names.
+ */
+static void refuse_rings(struct filter *filter)
+{
+    static const struct response unseen = {REFUSE, ENOSYS,
+                                           "despite the waiver: here a ring would get around the "
+                                           "cage; see cagestack-kernel-surface(7)"};
+
+    clause_add_each(filter, ring_calls, COUNT_OF(ring_calls), &unseen);
+}
+
 void refuse_for_needs(struct filter *filter)
 {
+    if (filter->needs.no_ip_sockets || filter->needs.no_unix_sockets ||
+        filter->needs.no_attribute_calls)
+        refuse_rings(filter);
     if (filter->needs.no_ip_sockets)
         refuse_ip_sockets(filter);
     if (filter->needs.no_unix_sockets)
@@ -217,12 +233,18 @@ void refuse_for_service(struct filter *filter)
 {
     static const struct response refused = {REFUSE, EPERM};
 
+    filter->needs.shares_ipc = true;
     refuse_for_cage(filter);
+    refuse_forks(filter, NULL);
+    refuse_other_processes(filter, NULL);
+    refuse_rings(filter);
     refuse_rare_sockets(filter, NULL, true);
     refuse_attribute_calls(filter);
     refuse_opens_without_access(filter);
     refuse_truncation(filter);
     clause_add_each(filter, not_for_services, COUNT_OF(not_for_services), &refused);
+    /* Below ABI 6, Landlock lets signals out. abort() still needs to reach its own thread. */
+    clause_add(filter, __NR_tgkill, &refused, WHEN(IS_NOT(LOW(0), (uint32_t)getpid())));
     clause_add(filter, __NR_ioctl, &refused, WHEN(IS(LOW(1), TIOCSTI)));
     clause_add(filter, __NR_ioctl, &refused, WHEN(IS(LOW(1), TIOCLINUX)));
     filter->unknown = &absent;

@@ -1,6 +1,7 @@
 /* The refusals that the policy's rules ask for. */
 #include "linux/seccomp/clauses.h"
 
+#include <netinet/in.h>
 #include <sched.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -9,6 +10,9 @@
 #include <linux/netlink.h>
 
 enum { HIGHEST_ERRNO = 4095, IOPRIO_OF_PROCESS = 1, IOPRIO_OF_GROUP = 2 };
+
+/* Set in SOCK_RDM, SOCK_SEQPACKET and SOCK_DCCP, and in no type that TCP, UDP or ICMP has. */
+enum { RARE_TYPE_BIT = 4 };
 
 static const short scheduling_calls[] = {
     __NR_sched_setaffinity,
@@ -91,7 +95,7 @@ static int refuse_ioctl(struct filter *filter, const struct rule *rule, struct e
     return 0;
 }
 
-static void refuse_forks(struct filter *filter, const struct rule *rule)
+void refuse_forks(struct filter *filter, const struct rule *rule)
 {
     const struct response response = {REFUSE, EPERM, .rule = rule};
 
@@ -120,7 +124,7 @@ static void refuse_foreign_scheduling(struct filter *filter, const struct rule *
 }
 
 /* Namespaces do this where there are any. */
-static void refuse_other_processes(struct filter *filter, const struct rule *rule)
+void refuse_other_processes(struct filter *filter, const struct rule *rule)
 {
     const struct response shared = {REFUSE, EPERM, "IPC objects are shared with the host", rule};
 
@@ -130,22 +134,45 @@ static void refuse_other_processes(struct filter *filter, const struct rule *rul
         clause_add_each(filter, ipc_calls, COUNT_OF(ipc_calls), &shared);
 }
 
+/* An IP family is another way to ask for SMC, and the way to SCTP, DCCP and L2TP. */
+static void refuse_rare_protocols(struct filter *filter, const struct rule *rule)
+{
+    const struct response rare = {REFUSE, EPROTONOSUPPORT, "a rare IP protocol", rule};
+
+    clause_add(filter, __NR_socket, &rare,
+               WHEN(HAS_ANY(LOW(1), RARE_TYPE_BIT), IS_NOT(LOW(0), AF_UNIX)));
+    clause_add(filter, __NR_socket, &rare,
+               WHEN(IS_NOT(LOW(2), 0), IS_NOT(LOW(0), AF_UNIX), IS_NOT(LOW(2), IPPROTO_TCP),
+                    IS_NOT(LOW(2), IPPROTO_UDP), IS_NOT(LOW(2), IPPROTO_ICMP),
+                    IS_NOT(LOW(2), IPPROTO_ICMPV6), IS_NOT(LOW(2), IPPROTO_MPTCP)));
+}
+
 void refuse_rare_sockets(struct filter *filter, const struct rule *rule, bool spare_routing)
 {
     const struct response rare = {REFUSE, EAFNOSUPPORT, .rule = rule};
-    /* getaddrinfo() asks netlink for the interfaces, and does without. */
-    const struct response netlink = {REFUSE, EAFNOSUPPORT, .rule = rule, .quiet = true};
+    /* getaddrinfo() asks netlink for the interfaces, and does without. IP never had pairs. */
+    const struct response probe = {REFUSE, EAFNOSUPPORT, .rule = rule, .quiet = true};
 
     if (spare_routing)
-        clause_add(filter, __NR_socket, &netlink,
+        clause_add(filter, __NR_socket, &probe,
                    WHEN(IS(LOW(0), AF_NETLINK), IS_NOT(LOW(2), NETLINK_ROUTE)));
     else
-        clause_add(filter, __NR_socket, &netlink, WHEN(IS(LOW(0), AF_NETLINK)));
+        clause_add(filter, __NR_socket, &probe, WHEN(IS(LOW(0), AF_NETLINK)));
     clause_add(filter, __NR_socket, &rare,
                WHEN(IS_NOT(LOW(0), AF_UNIX), IS_NOT(LOW(0), AF_INET), IS_NOT(LOW(0), AF_INET6),
                     IS_NOT(LOW(0), AF_NETLINK)));
-    clause_add(filter, __NR_socketpair, &rare,
-               WHEN(IS_NOT(LOW(0), AF_UNIX), IS_NOT(LOW(0), AF_INET), IS_NOT(LOW(0), AF_INET6)));
+    clause_add(filter, __NR_socketpair, &probe, WHEN(IS_NOT(LOW(0), AF_UNIX)));
+    if (!filter->needs.no_ip_sockets)
+        refuse_rare_protocols(filter, rule);
+}
+
+/* The reaper's trace ends the run if the reaper is killed. Only tracers use this flag. */
+static void refuse_untraced_children(struct filter *filter)
+{
+    const struct clause *tracing = filter->clauses[__NR_ptrace];
+
+    if (tracing != NULL && !filter->needs.pid_namespace)
+        clause_add(filter, __NR_clone, &tracing->response, WHEN(HAS_ANY(LOW(0), CLONE_UNTRACED)));
 }
 
 /* Routing messages show only the cage's own interfaces if it has a network namespace. */
@@ -204,6 +231,7 @@ int refuse_for_policy(struct filter *filter, const struct policy *policy, struct
         if (refuse_call(filter, rule, error) < 0)
             return -1;
     }
+    refuse_untraced_children(filter);
     FOR_EACH_RULE (rule, policy, CAGE_DENY_IOCTL) {
         if (refuse_ioctl(filter, rule, error) < 0)
             return -1;
