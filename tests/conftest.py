@@ -16,6 +16,10 @@ PASS = os.environ.get("CAGESTACK_PASS", "only")
 
 def pytest_addoption(parser):
     parser.addoption("--variant", action="append", help="run only these variants, such as t1 or t2-abi6")
+    parser.addoption("--full", action="store_true", help="run the stress tests at full size")
+    parser.addoption("--seed", type=int, default=1, help="the seed of the stress tests' random choices")
+    parser.addoption("--faults", help="how many points to fail in each scenario, distinct, all, or a pattern such as '0.0/mount/*'")
+    parser.addoption("--fault-errno", help="what the failing call gives (default ENOMEM)")
 
 
 def pytest_generate_tests(metafunc):

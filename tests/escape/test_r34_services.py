@@ -9,11 +9,11 @@ import pytest
 from harness import PYTHON
 from harness.lab import lab  # noqa: F401
 
+pytestmark = pytest.mark.linux
+
 # Waits for its list, so that a test can bind sockets after the start.
 TRY_EACH = """
 import socket, sys
-
-pytestmark = pytest.mark.linux
 print("started", flush=True)
 for name in sys.stdin.read().split():
     try:

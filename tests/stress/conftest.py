@@ -5,11 +5,6 @@ import pytest
 from harness import need
 
 
-def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the stress tests at full size")
-    parser.addoption("--seed", type=int, default=1, help="the seed of the stress tests' random choices")
-
-
 @pytest.fixture
 def size(request):
     return lambda quick, full: full if request.config.getoption("full") else quick
