@@ -130,7 +130,7 @@ static void choose_means(struct platform *platform, bool listener, bool guard)
             !own_pids && platform->abi < ABI_SCOPES && !platform->options.unsupervised,
         .no_attribute_calls = !own_root && !guard,
         .shares_ipc = !own_root,
-        .no_truncation = !own_root && !guard && platform->abi < ABI_TRUNCATE,
+        .no_truncation = !guard && platform->abi < ABI_TRUNCATE,
     };
 }
 

@@ -51,3 +51,12 @@ note("openat2", call, "openat2", AT_FDCWD, sys.argv[1].encode(), struct.pack("3Q
     flags = ["--guard", "off", "--accept", "spawn-snapshot", "--set", "files.workspace=read"]
     assert outcomes(world, attempt, target) == {"open": "ok", "openat2": "ok"}
     assert outcomes(cage, attempt, target, flags=flags) == {"open": "EACCES", "openat2": "ENOSYS"}
+
+
+@pytest.mark.variants("t1", "t1-abi2", "t2-abi2")
+def test_without_the_guard_an_inherited_file_cannot_be_emptied(cage, world):
+    attempt = 'note("truncate", os.truncate, "/proc/self/fd/0", 0)'
+    flags = ["--guard", "off", "--accept", "spawn-snapshot", "--set", "files.workspace=read"]
+    with world.write("~/input", "kept").open() as file:
+        assert outcomes(cage, attempt, flags=flags, stdin=file) == {"truncate": "EACCES"}
+        assert outcomes(world, attempt, stdin=file) == {"truncate": "ok"}

@@ -16,7 +16,7 @@ struct filter_needs {
     bool no_unix_sockets;    /* but for a stream pair */
     bool no_new_sessions;    /* nor process groups: the run is ended by its group */
     bool no_attribute_calls; /* chmod and its kin: neither mounts nor the guard bound them */
-    bool no_truncation;      /* likewise, below Landlock ABI 3 */
+    bool no_truncation;      /* below ABI 3 without the guard: no mount covers an inherited file */
     bool shares_ipc;         /* no IPC namespace: System V objects are the host's */
 };
 
