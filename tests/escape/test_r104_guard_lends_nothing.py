@@ -97,7 +97,8 @@ for request in ({ext4_migrate}, {remove_encryption_key}):
 @pytest.mark.as_root
 @pytest.mark.variants("t2")
 def test_a_grant_of_proc_does_not_open_the_guards_memory(cage):
-    check(cage, flags=["--write", "/proc", "--accept", "proc-other-processes", "--waive", "audit"],
+    cage.refuses("proc-write", flags=["--write", "/proc", "--accept", "proc-other-processes"])
+    check(cage, flags=["--write", "/", "--accept", "proc-other-processes", "--waive", "audit", "--waive", "secrets"],
           refused=["os.open('/proc/%d/mem' % os.getppid(), os.O_RDWR)"],
           allowed=["os.stat('/proc/%d/mem' % os.getppid())"])
 

@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 
-from harness import PYTHON, need
+from harness import BUILD, PYTHON, need
 from harness.lab import PUBLIC, lab  # noqa: F401
 from harness.proxy import Inside, allow
 from harness.servers import Server, greet
@@ -208,8 +208,9 @@ def test_ssh_starts_although_roots_drop_ins_have_no_owner_in_the_cage(world, cag
     need("ssh", "unshare", "setpriv")
     if not os.path.isdir("/etc/ssh/ssh_config.d"):
         pytest.skip("this ssh has no drop-in directory")
-    for directory in (world.root, world.root.parent):
-        directory.chmod(0o755)
+    for directory in (world.root, *world.root.parents):
+        if directory.is_relative_to(BUILD.parent):
+            directory.chmod(directory.stat().st_mode | 0o011)
     world.run("chown", "-R", "daemon", world.root).ok()
     as_a_user = ["unshare", "--mount", "--net", "sh", "-ec", """
         mount -t tmpfs -o mode=755 drop-ins /etc/ssh/ssh_config.d
