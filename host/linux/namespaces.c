@@ -141,12 +141,14 @@ void namespaces_begin(struct namespaces *namespaces)
         namespaces->findings = found;
     }
     namespaces->cause = errno;
+    process_steer(namespaces->scout, true);
 }
 
 void namespaces_wait(struct namespaces *namespaces)
 {
     if (namespaces->scout <= 0)
         return;
+    process_steer(namespaces->scout, false);
     process_collect(namespaces->scout);
     *namespaces = *namespaces->findings;
 }

@@ -61,6 +61,18 @@ pid_t process_clone(int (*body)(void *), void *argument, int flags)
     return child;
 }
 
+void process_steer(pid_t child, bool away)
+{
+    const int here = sched_getcpu();
+    cpu_set_t allowed;
+
+    if (child <= 0 || here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    if (away)
+        CPU_CLR((size_t)here, &allowed);
+    (void)sched_setaffinity(child, sizeof allowed, &allowed);
+}
+
 void process_collect(pid_t child)
 {
     while (waitpid(child, NULL, __WALL) < 0 && errno == EINTR)

@@ -20,3 +20,8 @@ MUST_CHECK int process_drop_privileges(struct error *error);
 MUST_CHECK int process_conceal(struct error *error);
 /* The number in a file under /proc/sys, or -1. */
 long process_read_setting(const char *path);
+/*
+ * A hint: keeps a child off this processor, or lets it back. Left alone, a scheduler often queues
+ * a new process behind its parent.
+ */
+void process_steer(pid_t child, bool away);

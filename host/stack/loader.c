@@ -8,7 +8,6 @@
 #include "util/trusted.h"
 
 #include <dlfcn.h>
-#include <stdio.h>
 #include <string.h>
 
 #define PREFIX "cage_"
@@ -29,28 +28,36 @@ int loader_add_directory(struct loader *loader, const char *path, struct error *
 }
 
 /*
- * The dynamic linker knows a library by the name that it was opened with, so each descriptor stays
- * open until all are loaded.
+ * The dynamic linker knows a library by the name that it was opened with, and the descriptor's
+ * number is used again, so each gets another count of slashes.
  */
-static void *open_library(const struct loaded_module *module)
+static void *open_library(const struct loader *loader, const struct loaded_module *module, int fd)
 {
 #ifdef __linux__
-    char checked[sizeof "/proc/self/fd/" + 3 * sizeof(int)];
+    AUTO_BUFFER struct buffer checked = {0};
 
-    (void)snprintf(checked, sizeof checked, "/proc/self/fd/%d", module->fd);
-    return dlopen(checked, RTLD_NOW | RTLD_LOCAL);
+    (void)module;
+    for (size_t i = 0; i < loader->modules.count; i++)
+        buffer_add_text(&checked, "/");
+    buffer_printf(&checked, "proc/self/fd/%d", fd);
+    return checked.failed ? NULL : dlopen(checked.data, RTLD_NOW | RTLD_LOCAL);
 #else
+    (void)loader;
+    (void)fd;
     return dlopen(module->path, RTLD_NOW | RTLD_LOCAL);
 #endif
 }
 
-static const char *read_module(struct loader *loader, struct loaded_module *module,
+static const char *read_module(struct loader *loader, struct loaded_module *module, int fd,
                                const char *name)
 {
-    void *const library = open_library(module);
+    void *const library = open_library(loader, module, fd);
 
-    if (library == NULL)
-        return dlerror();
+    if (library == NULL) {
+        const char *const why = dlerror();
+
+        return why != NULL ? why : "out of memory";
+    }
 
     const struct cage_module *(*const describe)(void) = dlsym(library, ENTRY_POINT);
 
@@ -75,12 +82,12 @@ static int load(struct loader *loader, const char *name, const char *path, int g
         return fail(error, "  so module \"%s\" is not loaded", name);
     if (module == NULL || path == NULL || list_add(loader->arena, &loader->modules, module) < 0)
         return fail_memory(error);
-    *module = (struct loaded_module){.path = path, .fd = take_fd(&fd)};
+    module->path = path;
     if (crash_watch(error) < 0)
         return -1;
     crash_blame(name);
 
-    const char *const problem = read_module(loader, module, name);
+    const char *const problem = read_module(loader, module, fd, name);
 
     crash_blame(NULL);
     if (problem != NULL) {
@@ -198,6 +205,4 @@ void loader_close(struct loader *loader)
 {
     for (size_t i = 0; i < loader->directories.count; i++)
         close_fd(&loader->directories.items[i].fd);
-    for (size_t i = 0; i < loader->modules.count; i++)
-        close_fd(&loader->modules.items[i]->fd);
 }

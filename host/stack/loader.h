@@ -14,7 +14,6 @@ struct module_directory {
 struct loaded_module {
     struct cage_module descriptor; /* checked, and in this host's layout */
     const char *path;
-    int fd;
 };
 
 struct loader {

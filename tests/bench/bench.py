@@ -1,6 +1,7 @@
 """Measures cagestack beside its peers, in turns, and prints a Markdown table."""
 
 import argparse
+import json
 import os
 import platform
 import pwd
@@ -93,6 +94,25 @@ def start_up(tier, target):
         return bench.compare(f"`/bin/true` on {tier.upper()}, against bubblewrap", (bench.empty, ours),
                              (bench.empty, bench.bubblewrap()), target)
     return row
+
+
+def like_layout(bench):
+    """Has bubblewrap make the mounts that the default stack asks for."""
+    explained = subprocess.run([bench.program, "explain", "--json"], cwd=bench.empty, env=bench.env,
+                               stdout=subprocess.PIPE, check=True).stdout
+    options = {"read": "--ro-bind", "write": "--bind", "lasting-dir": "--bind", "private-dir": "--tmpfs"}
+    mounts = {rule["target"]: options[rule["kind"]] for rule in json.loads(explained)["rules"]
+              if rule["kind"] in options and rule["target"] and not rule["target"].startswith("/dev/")}
+    theirs = ["bwrap", "--unshare-all", "--dev", "/dev", "--proc", "/proc"]
+    for path, option in sorted(mounts.items()):
+        if mounts.get(str(Path(path).parent)) != option:
+            theirs += [option, path] if option == "--tmpfs" else [option, path, path]
+    for link in filter(Path.is_symlink, map(Path, ("/bin", "/sbin", "/lib", "/lib64"))):
+        theirs += ["--symlink", os.readlink(link), str(link)]
+    ours = bench.caged("/bin/true", flags=["--tier", "t1"])
+    bench.time_once(bench.empty, ours)
+    return bench.compare("`/bin/true` on T1, against bubblewrap with the same mounts", (bench.empty, ours),
+                         (bench.empty, [*theirs, "/bin/true"]), 1)
 
 
 def large_workspace(size):
@@ -192,6 +212,7 @@ def memory(bench):
 
 
 ROWS = {
+    "like": like_layout,
     "t1": start_up("t1", 0.8),
     "t2": start_up("t2", 0.5),
     "100k": large_workspace(100_000),
