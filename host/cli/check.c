@@ -94,7 +94,8 @@ static int check_everything(struct session *session, struct buffer *out, struct 
         sources_stack_names(&sources, &stacks) < 0)
         return -1;
     for (size_t i = 0; i < config.files.count; i++)
-        text_line(out, "ok: %s", config.files.items[i]);
+        text_line(out, "%s: %s", access(config.files.items[i], F_OK) == 0 ? "ok" : "absent",
+                  config.files.items[i]);
     for (size_t i = 0; i < stacks.count; i++) {
         if (strcmp(stacks.items[i], DEFAULT_STACK) != 0 &&
             check_stack(session, stacks.items[i], out, error) < 0)

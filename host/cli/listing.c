@@ -19,7 +19,7 @@ void listing_add_rule(struct buffer *out, const struct rule *rule)
     buffer_printf(out, "%-14s", kind_name(rule->kind));
     if (kind_target(rule->kind) == TARGET_BY_ENTRY)
         buffer_printf(out, " %s", rule->entry);
-    if (rule->target_length > 0)
+    if (rule->target_length > 0 && rule->kind != CAGE_NETWORK)
         buffer_printf(out, " %s", rule->target);
     if (rule->kind == CAGE_ENV_SET)
         buffer_printf(out, "=%s", rule->value);
@@ -39,6 +39,9 @@ static void add_line(struct buffer *out, const struct rule *rule)
     buffer_add_text(&line, "  (");
     if (*rule->reason != '\0')
         buffer_printf(&line, "%s; ", rule->reason);
+    if (kind_is_deny(rule->kind) && strcmp(rule->module, HOST_MODULE) != 0 &&
+        strcmp(rule->entry, rule->target) != 0)
+        buffer_printf(&line, "entry %s; ", rule->entry);
     origin_add(&line, &rule->origin);
     out->failed |= line.failed;
     text_line(out, "  %s)", buffer_text(&line));

@@ -245,7 +245,7 @@ static int check_variable(const struct judge *judge, const struct rule *rule)
 
         if (owner != NULL && owner->lock != NULL && subject != NULL &&
             fnmatch(secret->target, subject, FNM_CASEFOLD) == 0)
-            return refuse(judge, rule, "that is a secret by a module that is locked", owner->lock);
+            return refuse(judge, rule, "a locked module marks that as a secret", owner->lock);
     }
     return 0;
 }

@@ -8,12 +8,15 @@ static int add_row(const struct cage_host *host, struct cage_instance *self,
                    const struct cage_rule *model, const struct variable_path *row)
 {
     const char *const prefix = row->prefix != NULL ? row->prefix : "";
+    struct cage_rule rule = *model;
+    bool found = false;
 
+    rule.entry = row->entry;
+    rule.reason = row->reason;
     for (const char *at = host->caller_env(self, row->variable); at != NULL && *at != '\0';) {
         const char *const path =
             strncmp(at, prefix, strlen(prefix)) == 0 ? at + strlen(prefix) : at;
         const size_t length = strcspn(path, row->ends);
-        struct cage_rule rule = *model;
         char *target = NULL;
 
         at = path + length + (path[length] != '\0');
@@ -23,8 +26,7 @@ static int add_row(const struct cage_host *host, struct cage_instance *self,
         if (asprintf(&target, "%.*s%s", (int)length, path, row->below) < 0)
             return host->fail(self, NULL, "out of memory");
         rule.target = target;
-        rule.entry = row->entry;
-        rule.reason = row->reason;
+        found = true;
 
         const int added = host->add_rule(self, &rule);
 
@@ -32,7 +34,13 @@ static int add_row(const struct cage_host *host, struct cage_instance *self,
         if (added < 0)
             return -1;
     }
-    return 0;
+    if (found)
+        return 0;
+    /* A rule for no platform, so that a waiver of the entry is valid while the variable is unset.
+     */
+    rule.target = "/";
+    rule.flags = CAGE_LINUX_ONLY | CAGE_MACOS_ONLY;
+    return host->add_rule(self, &rule);
 }
 
 int add_variable_paths(const struct cage_host *host, struct cage_instance *self,

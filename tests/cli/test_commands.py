@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from harness import REFUSED
+from harness import REFUSED, need
 from harness.world import SECRET
 
 
@@ -122,3 +122,16 @@ def test_rules_runs_one_module(world):
     assert {(rule["kind"], rule["target"], rule["reason"]) for rule in rules} >= {
         ("hide", str(world.path("~/a")), "mine"), ("protect-name", ".b", "mine")}
     assert {rule["module"] for rule in rules} == {"paths"}
+
+
+def test_a_waiver_is_valid_while_its_variable_is_unset(world):
+    world.cagestack("run", "--waive", "service-handoff:ssh-agent", "true").ok()
+
+
+@pytest.mark.linux
+def test_the_program_and_its_modules_are_hardened(world):
+    need("readelf")
+    for file in (world.program, *world.prefix.glob("lib/cagestack/cage_*.so")):
+        headers = world.run("readelf", "-Wdlh", file).ok().stdout
+        assert "DYN (" in headers and "GNU_RELRO" in headers and "NOW" in headers, file
+        assert re.search(r"GNU_STACK .* RW ", headers), file
