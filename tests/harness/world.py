@@ -106,3 +106,6 @@ class World:
         for process in self.started:
             process.kill()
             process.wait()
+        # Removing files before they reach the disk is much quicker than after the last test.
+        for entry in self.root.iterdir():
+            shutil.rmtree(entry, ignore_errors=True)

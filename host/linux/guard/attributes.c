@@ -107,6 +107,8 @@ int handle_chmod(const struct call *call)
     /* mesg lets others write to a terminal. Nothing needs to let them read what is typed. */
     if (is_device(&place) && (mode & ~(mode_t)place.status.stx_mode & (S_IRGRP | S_IROTH)) != 0)
         return -EPERM;
+    if (S_ISREG(place_type(&place)) && lends_root(mode & ~(mode_t)place.status.stx_mode))
+        return -EPERM;
     if (!probes_vetted_file(call, &place, mode) && (result = permit(call, &place)) < 0)
         return result;
     return or_errno(fchmodat(call->guard->own_fds, fd_name(place.object).text, mode, 0));

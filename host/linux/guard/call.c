@@ -19,6 +19,11 @@ struct fd_name fd_name(int fd)
     return name;
 }
 
+bool lends_root(mode_t mode)
+{
+    return ((mode & S_ISUID) != 0 && geteuid() == 0) || ((mode & S_ISGID) != 0 && getegid() == 0);
+}
+
 static int open_entry(const struct call *call, const char *entry, int flags)
 {
     char name[PROC_NAME_SIZE];

@@ -64,3 +64,6 @@ MUST_CHECK int hand_over_as(const struct call *call, int fd, int number);
 
 /* Makes the caller's umask this process's, so that default ACLs work as they do outside. */
 MUST_CHECK int adopt_umask(const struct call *call);
+
+/* Whether a file with this mode would make whoever runs it root, outside the cage. */
+bool lends_root(mode_t mode);

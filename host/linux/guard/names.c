@@ -62,6 +62,8 @@ int handle_mknod(const struct call *call)
 
     if (result < 0 || (result = adopt_umask(call)) < 0)
         return result;
+    if (lends_root(mode))
+        return -EPERM;
     return record(call, &ruling, or_errno(mknodat(place.directory, place.name, mode, 0)));
 }
 

@@ -53,7 +53,9 @@ static int make_file(const struct call *call, int directory, const char *name, u
 
     if (result < 0)
         return result;
-    return or_errno(openat(directory, name, (int)flags, (mode_t)call->request.values[0]));
+    const mode_t mode = (mode_t)call->request.values[0];
+
+    return lends_root(mode) ? -EPERM : or_errno(openat(directory, name, (int)flags, mode));
 }
 
 static int create(const struct call *call, struct place *place)
