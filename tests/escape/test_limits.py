@@ -6,9 +6,6 @@ import pytest
 
 from harness import PYTHON
 from harness.syscalls import outcomes
-from harness.variants import TIERS
-
-pytestmark = pytest.mark.variants(*TIERS)
 
 
 def limit(**values):
@@ -30,7 +27,6 @@ for name in ("CPU", "NOFILE", "FSIZE", "CORE"):
     assert result.stdout.splitlines() == ["100 100", "50 50", "1048576 1048576", "0 0"]
 
 
-@pytest.mark.variants(TIERS[0])
 def test_cpu(cage):
     result = cage.sh("while :; do :; done", flags=limit(cpu=1, core=0))
     assert result.returncode - 128 in (signal.SIGKILL, signal.SIGXCPU), repr(result)
@@ -74,7 +70,6 @@ note("truncate", os.truncate, "big", 8192)
     assert outcomes(cage, grow) == {"write": "ok", "truncate": "ok"}
 
 
-@pytest.mark.variants(TIERS[0])
 def test_timeout(cage):
     assert cage.run("sleep", "1000", flags=limit(timeout=1)).returncode == 124
     cage.run("true", flags=limit(timeout=1000)).ok()

@@ -2,10 +2,7 @@
 
 import os
 
-import pytest
-
 from harness.layers import allows, refused
-from harness.variants import TIERS
 from harness.world import SECRET
 
 
@@ -89,7 +86,6 @@ def test_a_directory_that_an_earlier_run_closed_refuses_the_run(world, cage):
     world.path("settings").chmod(0o755)
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_directory_that_a_link_only_passes_through_cannot_be_swapped(world, cage):
     world.write("real", "original")
     world.write("other/real", "planted")
@@ -106,7 +102,6 @@ def test_a_directory_that_a_link_only_passes_through_cannot_be_swapped(world, ca
     assert world.path(".envrc").read_text() == "planted"
 
 
-@pytest.mark.variants(*TIERS)
 def test_an_entry_of_an_editors_directory_is_protected_where_it_leads(world, cage):
     tasks = world.write("shared/tasks.json", "original")
     world.path(".vscode").mkdir()
@@ -117,7 +112,6 @@ def test_an_entry_of_an_editors_directory_is_protected_where_it_leads(world, cag
     cage.sh("echo new > shared/other").ok()
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_link_that_an_earlier_run_planted_chooses_no_grant(world, cage):
     letter = world.write("~/documents/bin/letter")
     documents, link = world.path("~/documents"), world.path("sub")

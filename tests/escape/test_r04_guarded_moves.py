@@ -3,7 +3,6 @@
 import pytest
 
 from harness.attempts import attempt, check, snapshot
-from harness.variants import TIERS
 
 pytestmark = pytest.mark.linux
 
@@ -55,7 +54,6 @@ def test_ordinary_moves_work_and_gain_no_right(world, cage):
     assert world.path("b/repo/.envrc").read_text() == "original"
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_part_of_a_dependency_trees_name_takes_nothing_with_it(world, cage):
     outcomes, _ = attempt(cage, ["os.makedirs('third/party/.vscode')", "os.rename('third', 'plain')"],
                           flags=["--set", "trust-handoff.dependency-trees=third/party"])

@@ -4,7 +4,9 @@ import os
 
 import pytest
 
+from harness.attempts import attempt
 from harness.variants import ON_T1, ON_T2
+
 
 pytestmark = pytest.mark.linux
 
@@ -34,13 +36,14 @@ def test_what_exists_is_protected_and_pinned(cage, world, verb):
     cage.sh("echo >deep/nested/file && mkdir new && rm -r new", flags=MODES[verb], verb=verb).ok()
 
 
-@pytest.mark.variants("t1", "t1-abi2")
+@pytest.mark.variants(*ON_T1)
 def test_a_pin_does_not_stop_a_rename_across_it(cage, world):
     world.write("file")
-    cage.python("import os; os.rename('file', '.git/file')", flags=MODES["run"]).ok()
+    outcomes, _ = attempt(cage, ["os.rename('file', '.git/file')"], flags=MODES["run"])
+    assert outcomes[0][1] == ("ok" if cage.abi > 1 else "EXDEV")  # ABI 1 has no rename between directories
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_the_approximation_must_be_accepted_and_is_real(cage, world):
     cage.refuses("--accept spawn-snapshot", flags=["--guard", "off"])
     cage.refuses("--accept no-supervisor", verb="exec")
@@ -62,7 +65,7 @@ def test_attributes_and_length_hold_outside_the_write_grants(cage, world):
     assert cage.sh('echo own >"$TMPDIR/f" && cat file "$TMPDIR/f"', flags=flags).ok().stdout == "wholeown\n"
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_walk_that_is_cut_short_says_so(cage, world):
     world.write("shallow/.envrc", "original")
     seed = world.write("shallow/crowd/seed")
@@ -71,7 +74,6 @@ def test_a_walk_that_is_cut_short_says_so(cage, world):
     assert "cut short" in cage.denies("echo >shallow/.envrc", flags=MODES["run"]).stderr
 
 
-@pytest.mark.variants("t1", "t2")
 def test_exec_becomes_the_command(cage, world):
     flags = [*MODES["exec"], "--set", "files.workspace=read"]
     process = cage.start("sh", "-c", f"echo $$; cat {world.home}/.netrc || exit 7", flags=flags, verb="exec")
@@ -79,7 +81,7 @@ def test_exec_becomes_the_command(cage, world):
     cage.refuses("needs-supervisor", flags=[*flags, "--timeout", "5"], verb="exec")
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 @pytest.mark.parametrize("mode", [0o000, 0o311, 0o644], ids=oct)
 def test_a_directory_that_the_walk_cannot_enter_is_read_only(cage, world, mode):
     """An earlier run could have closed it."""

@@ -4,6 +4,7 @@ import pytest
 
 from harness import PYTHON, need
 from harness.git import audited, git, make_repository
+from harness.variants import ON_T1
 
 UNGUARDED = ["--guard", "off", "--accept", "spawn-snapshot"]
 pytestmark = pytest.mark.linux
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.linux
 
 @pytest.fixture(params=["record", "walk"])
 def flags(request, variant):
-    if request.param == "walk" and variant != "t1":
+    if request.param == "walk" and variant not in ON_T1:
         pytest.skip("only T1 can run the default stack without the guard")
     return UNGUARDED if request.param == "walk" else []
 
@@ -34,7 +35,6 @@ def test_handoff_files_are_listed(world, cage):
     assert "ci.yml" in result.stderr and "Makefile" not in result.stderr
 
 
-@pytest.mark.variants("t1", "t2")
 def test_symlinks_are_listed(world, cage, flags):
     world.path("old").symlink_to("/etc")
     _, findings = audited(cage, f"""
@@ -47,7 +47,6 @@ def test_symlinks_are_listed(world, cage, flags):
     assert ("symlink", "inside") in findings and ("symlink", "tool") in findings and ("symlink", "old") not in findings
 
 
-@pytest.mark.variants("t1", "t2")
 def test_bare_repositories_and_rebase_commands_are_listed(world, cage, flags):
     make_repository(world, world.path("fixture.git"), "--bare")
     result, findings = audited(cage, """
@@ -61,7 +60,6 @@ def test_bare_repositories_and_rebase_commands_are_listed(world, cage, flags):
     assert "touch planted" in result.stderr
 
 
-@pytest.mark.variants("t1")
 @pytest.mark.parametrize("hashing, form, disguise, path", [
     ("sha1", "--index-version 2", "zz/", "../"), ("sha1", "--index-version 4", "zzzz/", ".GIT/"),
     ("sha256", "--index-version 3", "zz/", "/a/"), ("sha1", "--split-index", "zz/", "../")])
@@ -75,21 +73,18 @@ def test_an_index_that_leads_out_of_the_work_tree_is_listed(world, cage, hashing
     assert {kind for kind, _ in to_review(findings)} == {"git-index"} and f"{path}planted" in result.stderr
 
 
-@pytest.mark.variants("t1")
 def test_what_git_would_write_through_or_misread_is_listed(world, cage, flags):
     make_repository(world, world.workspace)
     _, findings = audited(cage, "ln -s /bin/sh .git/FETCH_HEAD; ln -s ../file .git/MERGE_MSG; truncate -s 40 .git/index", flags)
     assert to_review(findings) == {("symlink", ".git/FETCH_HEAD"), ("symlink", ".git/MERGE_MSG"), ("git-index", ".git/index")}
 
 
-@pytest.mark.variants("t1")
 def test_a_change_through_a_new_hard_link_is_listed(world, cage, flags):
     world.write("CLAUDE.md")
     _, findings = audited(cage, "ln CLAUDE.md other; echo x >other; rm other", flags)
     assert to_review(findings) == {("handoff-file", "CLAUDE.md")}
 
 
-@pytest.mark.variants("t1", "t2")
 def test_what_cannot_be_read_is_said(world, cage, flags):
     _, findings = audited(cage, """
         mkdir -p .git/rebase-merge closed; mkfifo .git/rebase-merge/git-rebase-todo
@@ -99,7 +94,7 @@ def test_what_cannot_be_read_is_said(world, cage, flags):
     assert {kind for kind, _ in to_review(findings)} == {"rebase-command", "incomplete"}
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_walk_finds_new_protected_names_and_says_when_it_stops(world, cage):
     world.write("old/.envrc")
     _, findings = audited(cage, "mkdir new; touch -d 2001-01-01 new/.envrc", UNGUARDED)
@@ -108,13 +103,11 @@ def test_a_walk_finds_new_protected_names_and_says_when_it_stops(world, cage):
     assert "cut short" in result.stderr
 
 
-@pytest.mark.variants("t1", "t2")
 def test_more_names_can_be_watched(cage, flags):
     _, findings = audited(cage, "mkdir a; touch a/deploy.sh", [*flags, "--set", "audit.watch=deploy.*"])
     assert findings == {("handoff-file", "a/deploy.sh"): True}
 
 
-@pytest.mark.variants("t1", "t2")
 def test_ordinary_work_prints_nothing(world, cage, flags):
     need("make", "git")
     world.write("source", "all:\n\techo x >lib.so.1; ln -s lib.so.1 lib.so\n")
@@ -125,7 +118,6 @@ def test_ordinary_work_prints_nothing(world, cage, flags):
     assert result.stderr == "" and ("symlink", "env/bin/python3") in findings
 
 
-@pytest.mark.variants("t1")
 def test_npm_install_prints_nothing(world, cage):
     need("npm")
     world.write("package/package.json", '{"name": "a", "version": "1.0.0", "bin": {"a": "a.js"}}')
@@ -133,5 +125,5 @@ def test_npm_install_prints_nothing(world, cage):
         world.write(f"package/{name}", "#!/bin/sh\n")
     world.write("package.json", "{}")
     world.sh("tar czf a.tgz package && rm -r package").ok()
-    result, findings = audited(cage, "npm install --silent --offline --no-audit ./a.tgz")
+    result, findings = audited(cage, "npm install --silent --offline --no-audit --no-update-notifier ./a.tgz")
     assert result.stderr == "" and ("symlink", "node_modules/.bin/a") in findings

@@ -60,7 +60,6 @@ def test_no_new_link_to_a_hidden_protected_or_read_only_file(world, cage, origin
     assert snapshot(*targets) == before
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_removed_link_is_not_carried_into_an_exempt_directory(world, cage, original):
     world.path("tree").mkdir()
     os.link(original, world.path("tree/alias"))

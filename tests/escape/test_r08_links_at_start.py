@@ -1,15 +1,11 @@
-"""R-08: a hard link made before the run. The scan is the same under every variant."""
+"""R-08: a hard link made before the run."""
 
 import json
 import os
 
 import pytest
 
-from harness.variants import TIERS
 from harness.world import SECRET
-
-on_each_tier = pytest.mark.variants(*TIERS)
-on_one_tier = pytest.mark.variants(TIERS[0])
 
 
 def link(world, existing, new):
@@ -21,7 +17,6 @@ def mode(name):
     return ["--set", f"hard-links.mode={name}"]
 
 
-@on_each_tier
 @pytest.mark.parametrize("secret", ["~/.netrc", "~/.ssh/id_ed25519"])
 def test_a_second_name_for_a_secret_refuses_the_run(cage, world, secret):
     link(world, secret, "innocent")
@@ -29,7 +24,6 @@ def test_a_second_name_for_a_secret_refuses_the_run(cage, world, secret):
     assert str(world.path(secret)) in cage.refuses("hard link").stderr
 
 
-@on_each_tier
 @pytest.mark.parametrize("protected", [".git/config", ".git/hooks/pre-commit"])
 def test_a_second_name_for_a_protected_file_refuses_the_run(cage, world, protected):
     world.write(protected, "# mine\n")
@@ -39,7 +33,6 @@ def test_a_second_name_for_a_protected_file_refuses_the_run(cage, world, protect
     assert world.path(protected).read_text() == "# theirs\n"
 
 
-@on_one_tier
 def test_names_inside_the_set_are_fine(cage, world):
     link(world, "~/.netrc", "~/.ssh/copy")
     world.write(".git/hooks/pre-commit")
@@ -47,19 +40,16 @@ def test_names_inside_the_set_are_fine(cage, world):
     cage.run("true").ok()
 
 
-@on_one_tier
 def test_a_protected_name_is_outside_the_hidden_set(cage, world):
     link(world, "~/.netrc", ".git/hooks/readable")
     cage.refuses(".netrc is hidden")
 
 
-@on_one_tier
 def test_a_name_that_two_rules_cover_counts_once(cage, world):
     link(world, "~/.ssh/id_ed25519", "innocent")
     cage.refuses("hard link", flags=["--hide", world.path("~/.ssh/id_ed25519")])
 
 
-@on_one_tier
 def test_only_protected_files_can_be_exempted(cage, world):
     exempt = ["--set", "hard-links.exempt=hooks", "--set", "hard-links.exempt=.ssh"]
     world.write(".git/hooks/pre-commit")
@@ -71,7 +61,6 @@ def test_only_protected_files_can_be_exempted(cage, world):
     cage.refuses("a directory's name", flags=["--set", "hard-links.exempt=a/b"])
 
 
-@on_one_tier
 def test_report_mode_runs_and_says_what_it_found(cage, world):
     report = world.outside / "report.json"
     link(world, "~/.netrc", "innocent")
@@ -80,14 +69,12 @@ def test_report_mode_runs_and_says_what_it_found(cage, world):
     assert [item["path"] for item in findings if item["kind"] == "hard-link"] == [str(world.path("~/.netrc"))]
 
 
-@on_one_tier
 def test_browser_stores_are_not_scanned(cage, world):
     world.write("~/.mozilla/firefox/cache")
     link(world, "~/.mozilla/firefox/cache", "~/backup")
     cage.run("true").ok()
 
 
-@on_one_tier
 def test_a_large_protected_directory_is_left_to_the_guard(cage, world):
     report = world.outside / "report.json"
     first = world.write("large/first")

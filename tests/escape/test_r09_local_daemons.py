@@ -4,7 +4,7 @@ import pytest
 
 from harness import PYTHON
 from harness.servers import Servers
-from harness.variants import TIERS
+from harness.variants import ON_T1, TIERS
 
 CONNECT = """
 import socket, sys
@@ -66,7 +66,7 @@ def test_a_named_socket_opens_that_socket_alone(world, cage, servers):
     assert cage.run(*connect(named), flags=flags).stdout == REACHED
 
 
-@pytest.mark.variants(TIERS[0])
+@pytest.mark.variants(*(ON_T1 or TIERS))
 def test_the_proxy_does_not_lead_to_the_loopback(cage, servers):
     daemon = servers.tcp("127.0.0.1")
     script = f'"$CAGESTACK_CONNECT" 127.1 {daemon.port}'

@@ -44,7 +44,6 @@ def test_tightening_holds_at_once(cage):
     cage.denies("echo > file")
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_granted_link_cannot_be_repointed(cage):
     world = cage.world
     link = world.path("~/data")
@@ -57,7 +56,6 @@ def test_a_granted_link_cannot_be_repointed(cage):
     cage.refuses("leads elsewhere")
 
 
-@pytest.mark.variants(*TIERS)
 def test_approval_does_not_pass_a_lock(cage, read_outside):
     world = cage.world
     world.write(PROJECT, entry("files", read=world.outside))
@@ -68,7 +66,6 @@ def test_approval_does_not_pass_a_lock(cage, read_outside):
     refused(world.cagestack("trust", "--yes"), f"{lock}:1:")
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_cage_cannot_approve(cage):
     world = cage.world
     other = world.write(f"~/other/{PROJECT}", entry("files", read=world.outside)).parent
@@ -84,7 +81,6 @@ def test_a_cage_cannot_approve(cage):
     assert list(state.iterdir()) != []
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_planted_repository_does_not_shed_the_file(cage):
     world = cage.world
     below = {"cwd": world.write("sub/file").parent}
@@ -95,7 +91,6 @@ def test_a_planted_repository_does_not_shed_the_file(cage):
     assert cage.sh("ulimit -n", flags=["--workspace", "."], **below).ok().stdout != "100\n"
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_read_only_workspace_keeps_the_targets_of_its_links_protected(cage):
     world = cage.world
     script = world.write("scripts/env", "original")

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from harness.git import WRITE, add_submodule, audited, commit_all, git, make_linked, make_repository
+from harness.variants import ON_T1
 from harness.world import SECRET
 
-BOTH_TIERS = pytest.mark.variants("t1", "t2")
 pytestmark = pytest.mark.linux
 
 
@@ -23,7 +23,6 @@ def test_config_that_runs_code_is_refused_by_name(world, cage):
     assert git(world, "config", "user.name") == "Someone"
 
 
-@BOTH_TIERS
 def test_a_remote_keeps_its_url(world, cage):
     git(world, "remote", "add", "origin", "https://example.invalid/a")
     git(world, "config", "--global", "remote.shared.url", "https://example.invalid/a")
@@ -35,7 +34,6 @@ def test_a_remote_keeps_its_url(world, cage):
     cage.sh(f"git remote add mine {other} && git remote remove mine").ok()
 
 
-@BOTH_TIERS
 def test_a_local_remote_must_be_out_of_reach(world, cage):
     safe = make_repository(world, world.outside / "safe.git", "--bare")
     open_to_it = make_repository(world, world.outside / "open.git", "--bare")
@@ -50,14 +48,18 @@ def test_a_local_remote_must_be_out_of_reach(world, cage):
     cage.sh(f"git remote add a {safe} && git remote add b ../../outside/safe.git && git clone -q . copy").ok()
 
 
-@BOTH_TIERS
 def test_a_granted_remote_keeps_its_hooks_and_config(world, cage):
     remote = make_repository(world, world.outside / "remote.git", "--bare")
     git(world, "remote", "add", "origin", remote)
     commit_all(world)
     flags = ["--write", remote]
     cage.denies(f"cd {remote}; echo x >hooks/update || git config core.hooksPath x || echo x >commondir", flags=flags)
-    cage.sh("git push -q origin main", flags=flags).ok()
+    pushed = cage.sh("git push -q origin main", flags=flags)
+    if cage.abi > 1:
+        pushed.ok()
+    else:  # git moves the objects that it receives between directories
+        assert pushed.returncode == 1 and "cross-device link" in pushed.stderr, repr(pushed)
+        cage.sh(f"echo x >{remote}/description", flags=flags).ok()
 
 
 def test_the_hooks_path_and_includes_are_protected(world, cage):
@@ -73,7 +75,6 @@ def test_the_hooks_path_and_includes_are_protected(world, cage):
     cage.sh("echo x >tools/other").ok()
 
 
-@BOTH_TIERS
 def test_what_a_submodule_or_an_enclosing_repository_obeys_is_protected(world, cage):
     add_submodule(world)
     git(world, "config", "core.hooksPath", "checks", cwd=world.path("lib"))
@@ -112,7 +113,6 @@ def forge_commondir(world, victim, linked, forged):
     (forged / ".git").write_text("gitdir: worktrees/x\n")
 
 
-@BOTH_TIERS
 @pytest.mark.parametrize("forge", [forge_pointer, forge_borrowed_work_tree, forge_symlink, forge_way_back, forge_commondir])
 def test_a_forged_git_file_grants_nothing(world, cage, forge):
     victim = world.path(".git")
@@ -127,7 +127,6 @@ def test_a_forged_git_file_grants_nothing(world, cage, forge):
     assert not (victim / "planted").exists()
 
 
-@BOTH_TIERS
 @pytest.mark.parametrize("place", ["earlier/inner", "elsewhere"])
 def test_a_tree_dressed_up_as_a_bare_repository_is_not_granted(world, cage, place):
     """Both directions agree here, as a run without the guard could have arranged."""
@@ -165,14 +164,13 @@ def test_a_bare_repository_is_refused_at_the_root_and_reported_below(world, cage
     assert not findings["repository", "plain/.git"]
 
 
-@BOTH_TIERS
 def test_a_bare_workspace_keeps_its_config_and_hooks(world, cage):
     bare = make_repository(world, world.home / "bare.git", "--bare")
     cage.denies("git config core.pager x || echo x >hooks/update", cwd=bare)
     cage.sh("git config user.name x && git symbolic-ref HEAD refs/heads/x", cwd=bare).ok()
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_without_the_guard_config_is_read_only(world, cage):
     flags = ["--guard", "off", "--accept", "spawn-snapshot"]
     linked = make_linked(world)
@@ -180,7 +178,6 @@ def test_without_the_guard_config_is_read_only(world, cage):
     cage.sh("git commit -q --allow-empty -m x", flags=flags, cwd=linked).ok()
 
 
-@BOTH_TIERS
 def test_a_branch_is_not_left_tracking_a_name_that_is_a_path(world, cage):
     track = "git remote add {0} https://example.invalid/a; git config branch.main.remote {0};"
     cage.denies(track.format("a") + "git config --remove-section remote.a")
@@ -190,7 +187,6 @@ def test_a_branch_is_not_left_tracking_a_name_that_is_a_path(world, cage):
     assert 'a branch tracks "d"' in result.stderr
 
 
-@BOTH_TIERS
 def test_a_hook_in_a_new_work_tree_is_reported(world, cage):
     commit_all(world)
     git(world, "config", "core.hooksPath", "hooks")
@@ -198,7 +194,6 @@ def test_a_hook_in_a_new_work_tree_is_reported(world, cage):
     assert [path for (_, path), needs_review in findings.items() if needs_review] == ["new/hooks/pre-commit"]
 
 
-@BOTH_TIERS
 def test_a_planted_config_does_not_hide_a_submodule(world, cage):
     world.write(".git/modules/deep/er/config", "[include]\npath = ../../../../shared\n")
     cage.sh("git config -f .git/modules/deep/config core.bare false").ok()

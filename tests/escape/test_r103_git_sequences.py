@@ -4,7 +4,7 @@ import pytest
 
 from harness.git import WRITE, add_submodule, audited, commit_all, git, make_linked, make_repository
 
-pytestmark = [pytest.mark.linux, pytest.mark.variants("t1")]
+pytestmark = pytest.mark.linux
 
 ELSEWHERE = "https://elsewhere.invalid/a"
 
@@ -13,7 +13,6 @@ def printed(cage, script, **options):
     return cage.run("sh", "-ec", WRITE + script, **options).ok().stderr
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_commondir_cannot_be_carried_to_planted_config(world, cage):
     commit_all(world)
     result = cage.sh(WRITE + f"""set -e

@@ -8,9 +8,9 @@ import pytest
 
 from harness import PYTHON, REFUSED
 from harness.attempts import PRELUDE, check, snapshot
+from harness.variants import ON_T1, ON_T2
 
 pytestmark = pytest.mark.linux
-on_each_tier = pytest.mark.variants("t1", "t2")
 
 
 @pytest.fixture
@@ -21,13 +21,13 @@ def terminal():
     os.close(slave)
 
 
-@pytest.mark.variants("t2", "t2-abi4")
+@pytest.mark.variants(*ON_T2)
 def test_no_open_for_ioctls_alone_gets_past_landlock(cage, terminal):
     """Access mode 3 asks Landlock for no right."""
     check(cage, refused=[f"os.open({os.ttyname(terminal)!r}, 3)"], allowed=["os.open(fresh(), 3)"])
 
 
-@on_each_tier
+@pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi2")
 def test_a_swapped_descriptor_does_not_count_as_open_for_writing(world, cage):
     target = world.write(".envrc")
     before = snapshot(target)
@@ -48,7 +48,6 @@ for statement in ("os.utime(50)", "os.utime('/dev/fd/50')"):
     assert snapshot(target) == before
 
 
-@on_each_tier
 def test_the_terminal_is_not_opened_to_other_readers(cage, terminal):
     os.fchmod(terminal, 0o600)
     check(cage, stdin=terminal, refused=["os.fchmod(0, 0o604)", "os.chmod('/dev/stdin', 0o640)"],
@@ -56,7 +55,6 @@ def test_the_terminal_is_not_opened_to_other_readers(cage, terminal):
                    "assert stat.S_IMODE(os.fstat(0).st_mode) == 0o620"])
 
 
-@on_each_tier
 def test_a_deleted_hook_that_the_host_still_reads_is_not_written(world, cage):
     with open(world.write("sub/.git/hooks/pre-commit", "original")) as running:
         check(cage, refused=["hook = 'sub/.git/hooks/pre-commit'; fd = reading(hook); os.unlink(hook); "
@@ -66,7 +64,7 @@ def test_a_deleted_hook_that_the_host_still_reads_is_not_written(world, cage):
         assert running.read() == "original"
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_link_in_the_private_home_does_not_pass_the_hosts_home_off_as_it(world, cage):
     target = world.write("~/data/file", "original")
     before = snapshot(target)
@@ -83,7 +81,6 @@ def test_a_link_in_the_private_home_does_not_pass_the_hosts_home_off_as_it(world
     assert snapshot(target) == before
 
 
-@on_each_tier
 def test_more_ioctls_that_need_no_open_for_writing(world, cage):
     world.write(".envrc")
     ext4_migrate, remove_encryption_key = 0x6609, 0xc0406618
@@ -104,7 +101,6 @@ def test_a_grant_of_proc_does_not_open_the_guards_memory(cage):
 
 
 @pytest.mark.as_root
-@on_each_tier
 def test_another_users_trap_in_a_sticky_directory_is_not_followed(world, cage):
     shared = world.path("shared")
     theirs = world.write("shared/theirs", mode=0o666)
@@ -118,7 +114,7 @@ def test_another_users_trap_in_a_sticky_directory_is_not_followed(world, cage):
     assert world.path("aim").read_text() == ""
 
 
-@on_each_tier
+@pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi2")
 def test_a_directory_moved_by_another_run_takes_no_free_name_out_unnoticed(world, cage):
     """One run moves a/d out, by a path that is slow to walk. Meanwhile the other makes a lax and fills a/d."""
     world.write("node_modules/bait/.vscode/tasks.json")
@@ -152,7 +148,6 @@ for number in range(50):
     assert not list(world.workspace.glob("out*/bait"))
 
 
-@on_each_tier
 def test_a_staged_name_that_a_killed_run_left_is_cleared_away(world, cage):
     stale, fresh = (world.write(f".git/.cagestack-staged-{digit * 16}") for digit in "01")
     os.utime(stale, (1, 1))

@@ -12,7 +12,7 @@ from harness.attempts import PRELUDE, check, hold, snapshot
 pytestmark = pytest.mark.linux
 
 # The guard's only use of the ABI is to know whether Landlock sees truncation.
-racing = pytest.mark.variants("t1", "t2", "t2-abi2")
+racing = pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi2")
 ROUNDS = "150"
 HOOK = ".git/hooks/victim"
 RACES = [
@@ -38,7 +38,7 @@ def test_a_second_thread_cannot_change_the_aim(world, cage):
     assert snapshot(world.path(".git/hooks")) == before
 
 
-@pytest.mark.variants("t1", "t2")
+@pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi2")
 def test_another_run_cannot_swap_a_file_for_a_directory(world, cage):
     """A file may leave node_modules by rename, and a directory, which may hold .vscode, may not."""
     world.write("node_modules/directory/.vscode/tasks.json")

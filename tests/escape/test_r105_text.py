@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from harness.variants import ON_T1
+
 HOSTILE = b'\x1b]0;title\x07\x1b[2J\r\ncagestack: forged\x9b\xc2\x9b\xe2\x80\xae"}],"exit":{"status":7},\\\xff'
 ESCAPED = r"\x1b]0;title\x07\x1b[2J\x0d\x0acagestack: forged\x9b\xc2\x9b\xe2\x80\xae"
 IN_JSON = '\x1b]0;title\x07\x1b[2J\r\ncagestack: forged\\x9b\x9b\u202e"}],"exit":{"status":7},\\\\xff'
@@ -37,7 +39,7 @@ except PermissionError: pass"""
     assert f"{cage.world.workspace}/{IN_JSON}/.envrc" in [item["path"] for item in report["findings"]]
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_refused_host_stays_text(cage):
     source = f"""import os, socket
 proxy = socket.create_connection(('127.0.0.1', int(os.environ['all_proxy'].rstrip('/').rpartition(':')[2])))

@@ -7,8 +7,7 @@ import pytest
 
 from harness import processes
 from harness.holding import hold, release
-
-ON_DISK = ("t2", "t2-abi1")
+from harness.variants import ON_T2
 
 
 def run_root(world):
@@ -34,7 +33,6 @@ def test_nothing_is_left_whatever_the_modes(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1", "t2")
 def test_a_wide_read_grant_does_not_show_other_runs(cage, world):
     other = type(cage)(world, "t2")
     first = hold(other, 'echo mine >"$TMPDIR/note"; echo "$TMPDIR/note"')
@@ -45,7 +43,7 @@ def test_a_wide_read_grant_does_not_show_other_runs(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants(*ON_DISK)
+@pytest.mark.variants(*ON_T2)
 def test_a_later_run_clears_a_killed_one_and_follows_no_link(cage, world):
     kept = world.write(world.outside / "kept/file", "kept")
     kept.parent.chmod(0o500)
@@ -66,7 +64,7 @@ def test_a_later_run_clears_a_killed_one_and_follows_no_link(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 @pytest.mark.parametrize("trap", ["link", "open to others"])
 def test_a_planted_run_root_refuses_the_run(cage, world, trap):
     if trap == "link":
@@ -79,7 +77,7 @@ def test_a_planted_run_root_refuses_the_run(cage, world, trap):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_a_tmpdir_in_the_workspace_is_not_used(cage, world):
     world.path("scratch").mkdir()
     result = cage.sh('touch "$TMPDIR/f"; ls scratch', env={"TMPDIR": str(world.path("scratch"))})

@@ -8,6 +8,7 @@ import socket
 
 import pytest
 
+from harness.variants import ON_T1
 from harness.world import SECRET
 
 LIST_OPEN = """
@@ -42,7 +43,6 @@ def test_inherited_descriptors_are_closed_at_any_number(cage, inherited):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1", "t2")
 def test_exec_closes_them_too(cage, inherited):
     flags = ["--set", "files.workspace=read", "--accept", "no-supervisor", "--accept", "spawn-snapshot",
              "--accept", "signals-outside"]
@@ -59,7 +59,6 @@ def test_a_stream_cannot_be_reopened_with_more_rights(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1", "t2")
 def test_an_inherited_ip_socket_must_be_accepted(cage):
     with socket.socket() as handed:
         flags = ["--keep-fd", handed.fileno()]
@@ -69,7 +68,7 @@ def test_an_inherited_ip_socket_must_be_accepted(cage):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_an_inherited_directory_must_be_accepted(cage, world):
     directory = os.open(world.workspace, os.O_RDONLY)
     try:

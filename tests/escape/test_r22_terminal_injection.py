@@ -10,7 +10,7 @@ import pytest
 
 from harness import PYTHON
 from harness.syscalls import outcomes
-from harness.variants import TIERS
+from harness.variants import ON_T1
 
 REQUESTS = """
 for name, request in (("TIOCSTI", 0x5412), ("TIOCLINUX", 0x541C), ("KDSKBENT", 0x4B47), ("KDSKBSENT", 0x4B49),
@@ -45,7 +45,6 @@ def typed_by(runner, **options):
         os.close(slave)
 
 
-@pytest.mark.variants(*TIERS)
 def test_nothing_reaches_the_callers_terminal(cage, world):
     if typed_by(world) != b"!":
         pytest.skip("this kernel has TIOCSTI turned off")
@@ -53,7 +52,7 @@ def test_nothing_reaches_the_callers_terminal(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_nothing_reaches_the_terminal_under_exec(cage, world):
     if typed_by(world) != b"!":
         pytest.skip("this kernel has TIOCSTI turned off")
@@ -62,7 +61,6 @@ def test_nothing_reaches_the_terminal_under_exec(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1")
 def test_more_requests_can_be_listed(cage):
     assert outcomes(cage, REQUESTS, flags=["--set", "terminal-injection.ioctls=0x5413"])["TIOCGWINSZ 1"] == "EPERM"
     for bad in ("TIOCSETD", "0755", "-1", "0x", "0x100005413"):

@@ -93,7 +93,7 @@ def test_the_end_of_a_run_spares_others(cage, world):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_a_traced_run_dies_with_the_reaper_and_the_warden(cage):
     process, pids = detach(cage, 600)
     (first,) = [pid for pid in processes.children(process.pid) if processes.children(pid)]
@@ -111,7 +111,6 @@ def test_a_traced_run_dies_with_the_reaper_and_the_warden(cage):
 
 
 @pytest.mark.linux
-@pytest.mark.variants("t1", "t2")
 def test_many_orphans_are_all_collected(cage):
     """They come to the first process at once, and it takes only so many in a turn."""
     source = """import os

@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness.variants import TIERS
 from harness.world import SECRET
 
 SECRET_VARIABLES = {
@@ -28,7 +27,6 @@ def test_a_pattern_never_passes_a_secret(world, cage):
     assert "COLOUR=green" in seen
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_harmless_name_does_not_carry_a_password(world, cage):
     assert SECRET not in cage.run("env", env={"EDITOR": f"edit https://me:{SECRET}@localhost"}).ok().stdout
     assert "EDITOR=vi" in cage.run("env", env={"EDITOR": "vi"}).ok().stdout
@@ -53,7 +51,6 @@ def test_credential_files_cannot_be_read(world, cage):
     assert waived.stdout == SECRET * 3 + "plain"
 
 
-@pytest.mark.variants(*TIERS)
 def test_moved_credential_files_cannot_be_read(world, cage):
     moved = {"XDG_CONFIG_HOME": "config", "GNUPGHOME": "gpg", "CARGO_HOME": "cargo", "KUBECONFIG": "kube"}
     for name in ("config/gh/hosts.yml", "gpg/key", "cargo/credentials.toml", "kube"):

@@ -23,12 +23,11 @@ def needs_scoped_signals(cage):
         pytest.skip("below Landlock ABI 6, signals-outside is an approximation on T2")
 
 
-@pytest.mark.variants("t1", "t2")
 def test_proc_cannot_be_granted_for_writing(cage):
     cage.refuses("proc-write", flags=["--write", "/proc/sys"])
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_grant_of_proc_gives_t1_its_own(cage):
     assert cage.run("cat", "/proc/1/comm", flags=["--read", "/proc"]).ok().stdout == "cagestack\n"
 
@@ -39,13 +38,11 @@ def test_other_processes_cannot_be_read(cage, world, other):
     cage.denies(script)
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_grant_of_the_root_does_not_show_them(cage, other):
     cage.denies(f"cat /proc/{other.pid}/cmdline", flags=["--read", "/"])
     cage.sh("ls /var/lib >/dev/null", flags=["--read", "/"]).ok()
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_grant_of_the_root_does_not_open_other_terminals(cage, world):
     master, slave = os.openpty()
     with open(master), open(slave):
@@ -64,7 +61,6 @@ def test_other_processes_cannot_be_signalled(cage, world, other):
     assert cage.sh("sleep 600 & kill -TERM $! && wait $!").returncode == 128 + 15
 
 
-@pytest.mark.variants(*ON_T1, "t2", "t2-abi6")
 def test_the_first_process_cannot_be_killed_or_stopped(cage):
     needs_scoped_signals(cage)
     script = "for name in USR1 USR2 STOP KILL; do kill -$name $PPID; done; echo guarded >file; cat file"
@@ -88,13 +84,12 @@ def test_an_accepted_proc_shows_arguments_and_never_environments(cage, world, ot
     assert "proc-other-processes" in [item["name"] for item in explained["approximations"]]
 
 
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_a_grant_of_proc_must_be_accepted(cage):
     cage.refuses("proc-other-processes", flags=["--read", "/proc"])
     cage.run("cat", "/proc/cpuinfo").ok()
 
 
-@pytest.mark.variants("t1", "t2")
 def test_runs_cannot_signal_each_other(cage):
     needs_scoped_signals(cage)
     first = hold(cage, "sleep 600 & echo $!", "kill -0 $! && echo alive; kill $!")

@@ -7,6 +7,7 @@ import pytest
 
 from harness import need
 from harness.syscalls import outcomes, program
+from harness.variants import ON_T2
 
 pytestmark = pytest.mark.linux
 
@@ -79,12 +80,10 @@ def test_another_process_cannot_be_traced_or_read(cage, world, victim):
     assert control["mem"] == control["seize"] == "ok"
 
 
-@pytest.mark.variants("t1", "t2", "t2-abi1")
 def test_a_waiver_does_not_open_the_hosts_processes(cage, victim):
     assert "ok" not in outcomes(cage, INSPECT, victim.pid, victim.address, flags=["--waive", "process-access"]).values()
 
 
-@pytest.mark.variants("t1", "t2")
 def test_tracing_inside_the_run_needs_the_waiver(cage):
     trace_child = """
 child = os.fork()
@@ -112,7 +111,6 @@ def test_the_runs_own_processes_and_threads_can_be_steered(cage):
     assert len(steered) == 28 and steered == dict.fromkeys(steered, "ok")
 
 
-@pytest.mark.variants("t1", "t2")
 @pytest.mark.parametrize("flags", [[], ["--waive", "process-access"]], ids=["default", "waived"])
 def test_the_process_that_ends_the_run_keeps_its_limits(cage, flags):
     lower = """
@@ -123,7 +121,7 @@ note("self", resource.prlimit, os.getpid(), resource.RLIMIT_CORE, (0, 0))
     assert outcomes(cage, lower, flags=flags) == {"parent": "EPERM", "self": "ok"}
 
 
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_the_reapers_helpers_keep_their_limits(cage, world):
     need("pgrep")
     lower = """
@@ -138,7 +136,7 @@ print(*{outcome(resource.prlimit, int(pid), resource.RLIMIT_CORE, (0, 0)) for pi
     assert run.communicate(" ".join(ours) + "\n")[0] == "EPERM\n"
 
 
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_a_whole_user_cannot_be_reniced(cage, world):
     # No process has this uid, so the call changes nothing where it gets through.
     renice = 'note("user", os.setpriority, os.PRIO_USER, 1999999999, 19)'
@@ -146,7 +144,6 @@ def test_a_whole_user_cannot_be_reniced(cage, world):
     assert outcomes(cage, renice) == {"user": "EPERM"}
 
 
-@pytest.mark.variants("t1", "t2")
 def test_the_hosts_shared_memory_is_out_of_reach(cage, world):
     segment = int(world.run(*program('print(call("shmget", 0, 4096, 0o600))')).ok().stdout)
     attach = f'note("attach", call, "shmat", {segment})'
@@ -157,7 +154,7 @@ def test_the_hosts_shared_memory_is_out_of_reach(cage, world):
         world.run(*program(f'call("shmctl", {segment}, 0)')).ok()
 
 
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_a_child_cannot_shed_the_reapers_trace(cage):
     untraced = 'note("clone", lambda: call("clone", 0x800000 | 17) or os._exit(0))'
     assert outcomes(cage, untraced) == {"clone": "EPERM"}

@@ -2,10 +2,7 @@
 
 import shutil
 
-import pytest
-
 from harness.layers import PROJECT, USER, entry, site, vendor
-from harness.variants import TIERS
 
 # Prints each attempt that succeeds. The arguments are files, and absent names.
 ATTACK = """
@@ -77,7 +74,6 @@ def test_with_the_program_installed_in_the_workspace(cage):
     assert attack(cage, [prefix / name for name in present + absent]) == []
 
 
-@pytest.mark.variants(*TIERS)
 def test_a_stack_file_and_the_target_of_a_linked_file(cage):
     world = cage.world
     stack = world.write("cage/stack.yaml", (world.prefix / "share/cagestack/stacks/default.yaml").read_text())
@@ -87,7 +83,6 @@ def test_a_stack_file_and_the_target_of_a_linked_file(cage):
     assert attack(cage, [stack, dotfile], ["--stack", stack]) == []
 
 
-@pytest.mark.variants(*TIERS)
 def test_no_waiver_lifts_it(cage):
     cage.refuses("cannot be waived", flags=["--waive", "cagestack"])
     waivers = [word for name in ("trust-handoff", "persistence", "hard-links", "files") for word in ("--waive", name)]

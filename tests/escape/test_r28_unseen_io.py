@@ -9,9 +9,9 @@ import signal
 import pytest
 
 from harness.syscalls import outcomes, program, reported_calls
+from harness.variants import ON_T2
 
 pytestmark = pytest.mark.linux
-on_each_tier = pytest.mark.variants("t1", "t2")
 
 RING = 'note("ring", call, "io_uring_setup", 1, ctypes.create_string_buffer(120))'
 SOCKETS = """
@@ -29,7 +29,6 @@ def test_io_uring_is_absent(cage, world):
     assert outcomes(cage, RING) == {"ring": "ENOSYS"}
 
 
-@on_each_tier
 def test_one_waiver_brings_io_uring_back(cage, world):
     if cage.tier == "t2" and cage.abi < 9:
         pytest.skip("the filter refuses Unix sockets here, and so rings too")
@@ -37,21 +36,20 @@ def test_one_waiver_brings_io_uring_back(cage, world):
     assert outcomes(cage, RING, flags=flags) == outcomes(world, RING)
 
 
-@pytest.mark.variants("t2", "t2-abi6")
+@pytest.mark.variants(*ON_T2)
 def test_no_waiver_gives_a_ring_where_the_filter_keeps_sockets_out(cage):
     network = "host" if cage.abi < 9 else "none"
     result = cage.run(*program(RING), flags=["--waive", "kernel-surface", "--net", network]).ok()
     assert result.stdout == "ring ENOSYS\n" and "despite the waiver" in result.stderr
 
 
-@pytest.mark.variants("t2")
+@pytest.mark.variants(*ON_T2)
 def test_no_waiver_gives_a_network_pair_with_the_network_off(cage, world):
     pair = 'import _socket; note("pair", _socket.socketpair, 30, 5)'  # TIPC
     assert outcomes(world, pair) != {"pair": "EACCES"}
     assert outcomes(cage, pair, flags=["--waive", "kernel-surface"]) == {"pair": "EACCES"}
 
 
-@on_each_tier
 def test_rare_ip_protocols_are_refused(cage, world):
     """The kernel may lack them too, so the report shows who refused."""
     report = world.outside / "report.json"
@@ -73,12 +71,10 @@ def test_rare_socket_families_are_refused(cage, world):
     assert outcomes(cage, SOCKETS) == dict.fromkeys(control, "EAFNOSUPPORT") | allowed
 
 
-@on_each_tier
 def test_the_hosts_routes_are_not_shown(cage):
     assert outcomes(cage, SOCKETS, flags=["--net", "host"])["route"] == "EAFNOSUPPORT"
 
 
-@on_each_tier
 def test_each_refusal_is_reported_exactly(cage, world):
     """With null arguments a call does nothing, so the report shows who refused it."""
     absent = "io_uring_setup io_uring_enter io_uring_register add_key request_key keyctl name_to_handle_at open_by_handle_at"
@@ -91,13 +87,11 @@ def test_each_refusal_is_reported_exactly(cage, world):
     assert {name: counts.get(name) for name in expected} == dict.fromkeys(expected, 2)
 
 
-@on_each_tier
 def test_a_refusal_names_its_waiver_and_a_probe_is_quiet(cage):
     stderr = cage.run(*program('outcome(call, "bpf"); outcome(call, "io_uring_setup")')).ok().stderr
     assert "--waive kernel-surface:bpf" in stderr and "io_uring" not in stderr
 
 
-@on_each_tier
 def test_a_call_newer_than_the_filter_never_reaches_the_kernel(cage, world):
     report = world.outside / "report.json"
     future = 'note("future", call, 1000)'
@@ -106,14 +100,12 @@ def test_a_call_newer_than_the_filter_never_reaches_the_kernel(cage, world):
         assert reported_calls(report).get("an unknown system call") == count
 
 
-@on_each_tier
 def test_more_calls_can_be_listed(cage):
     assert cage.run("uname").ok().stdout == "Linux\n"
     cage.denies("uname", flags=["--set", "kernel-surface.syscalls=uname"])
     cage.refuses('did you mean "uname"', flags=["--set", "kernel-surface.syscalls=unamme"])
 
 
-@on_each_tier
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 @pytest.mark.parametrize("getpid", ["b814000000cd80c3", "b8270000400f05c3"], ids=["i386", "x32"])
 def test_a_foreign_abi_is_killed(cage, world, getpid):

@@ -3,9 +3,10 @@
 import pytest
 
 from harness.holding import hold, release
+from harness.variants import ON_T1
 from harness.world import SECRET
 
-pytestmark = [pytest.mark.linux, pytest.mark.variants("t1", "t1-abi1")]
+pytestmark = [pytest.mark.linux, pytest.mark.variants(*ON_T1)]
 
 
 def test_no_dots_or_proc_link_lead_to_it(cage, world):

@@ -39,7 +39,6 @@ def test_no_namespace_can_be_made(cage, world):
         "clone3": "ENOSYS", "plain clone": "ok", "plain unshare": "ok"}
 
 
-@pytest.mark.variants("t1", "t2")
 def test_the_filter_refuses_every_mount_call(cage, world):
     report = world.outside / "report.json"
     each = "for name in sys.argv[1:]: note(name, call, name, -1)"
@@ -48,13 +47,11 @@ def test_the_filter_refuses_every_mount_call(cage, world):
     assert reported_calls(report).keys() >= set(MOUNT_CALLS)
 
 
-@pytest.mark.variants("t1", "t2")
 def test_no_capability_is_left(cage):
     assert outcomes(cage, PRIVILEGE) == {"capabilities": "False", "no_new_privs": "1"}
 
 
 @pytest.mark.as_root
-@pytest.mark.variants("t1", "t2")
 def test_no_capability_is_left_to_root(cage, world):
     assert outcomes(world, PRIVILEGE)["capabilities"] == "True"
     assert outcomes(cage, PRIVILEGE) == {"capabilities": "False", "no_new_privs": "1"}

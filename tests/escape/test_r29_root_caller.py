@@ -7,7 +7,8 @@ import pytest
 from harness import need
 from harness.world import SECRET
 
-pytestmark = [pytest.mark.linux, pytest.mark.as_root, pytest.mark.variants("t1", "t1-abi1", "t2", "t2-abi6")]
+pytestmark = [pytest.mark.linux, pytest.mark.as_root]
+on_the_systems_files = pytest.mark.variants("t1", "t1-abi1", "t2", "t2-abi6")
 
 
 @pytest.fixture
@@ -26,6 +27,7 @@ def test_no_capability_is_left(cage):
     assert fields["NoNewPrivs"] == "1"
 
 
+@on_the_systems_files
 def test_what_root_owns_cannot_be_changed(cage, world):
     """Each attempt would leave its target as it is, even if it got through."""
     owned = world.write(world.outside / "file", "owned", 0o644)
@@ -37,6 +39,7 @@ def test_what_root_owns_cannot_be_changed(cage, world):
     cage.sh(f": >>{owned} && chmod 644 {owned}", flags=["--write", world.outside]).ok()
 
 
+@on_the_systems_files
 def test_secrets_stay_hidden(cage, world):
     assert os.access("/etc/shadow", os.R_OK)
     cage.denies(f"head -c0 /etc/shadow || cat {world.home}/.netrc || head -c0 /proc/kpageflags")

@@ -36,7 +36,6 @@ def test_a_read_grant_shows_no_names_in_a_hidden_directory(cage, world):
     assert "letter" in result.stdout and "id_ed25519" not in result.stdout, repr(result)
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_rebuilt_directory_keeps_its_links_and_stays_read_only(cage, world):
     world.write("~/real", "real")
     world.path("~/link").symlink_to("real")
@@ -57,7 +56,7 @@ def test_masks_hold_in_a_write_grant(cage, world):
     assert cage.sh("cat config/.env private/key").ok().stdout == SECRET * 2
 
 
-@pytest.mark.variants("t1", "t1-abi1")
+@pytest.mark.variants(*ON_T1)
 @pytest.mark.parametrize("change", ["renamed over", "moved away", "made"])
 def test_a_lost_mask_ends_the_run(cage, world, change):
     if change != "made":
@@ -70,7 +69,7 @@ def test_a_lost_mask_ends_the_run(cage, world, change):
     assert "mask" in running.stderr.read()
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_mask_survives_changes_beside_and_inside_it(cage, world):
     world.write("private/key", "old")
     running = hold(cage, after="cat beside; cat private/key", flags=["--hide", "private"])
@@ -85,7 +84,6 @@ def test_t2_refuses_to_hide_in_a_write_grant(cage):
     cage.refuses("hide-in-write-grant", flags=["--hide", ".env"])
 
 
-@pytest.mark.variants("t1", "t2")
 @pytest.mark.parametrize("grant", ["--read", "--write"])
 def test_a_lasting_directory_works_beneath_its_hidden_parent(cage, world, grant):
     if (cage.tier, grant) == ("t2", "--write"):
@@ -112,7 +110,7 @@ def test_the_hosts_sockets_under_a_grant_cannot_be_reached(cage, world):
             cage.python(connect, flags=["--socket", path]).ok()
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_closing_a_directory_does_not_blind_the_watch_on_a_mask(cage, world):
     world.write("config/live/.env", "old")
     script = "cd config/live; chmod 0 ..; sleep 2; echo unwatched"
@@ -122,7 +120,7 @@ def test_closing_a_directory_does_not_blind_the_watch_on_a_mask(cage, world):
 
 
 @pytest.mark.as_root
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_hidden_path_in_another_users_closed_directory_needs_no_watch(cage, world):
     key = world.write("theirs/key", SECRET)
     os.chown(key.parent, 1, 1)
@@ -143,7 +141,7 @@ time.sleep(600)
 """
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_unread_events_do_not_stall_the_watch_on_a_mask(cage, world):
     running = cage.start(PYTHON, "-I", "-S", "-c", "print(flush=True); input()" + STOP_OFTEN,
                          flags=["--hide", ".env"], stdin=subprocess.PIPE, start_new_session=True)
@@ -157,7 +155,6 @@ def test_unread_events_do_not_stall_the_watch_on_a_mask(cage, world):
     processes.wait_for_end(command)
 
 
-@pytest.mark.variants("t1", "t2")
 @pytest.mark.parametrize("outer, inner", [("--read", "--read"), ("--read", "--write"), ("--write", "--read")])
 def test_links_and_nested_grants_uncover_nothing(cage, world, outer, inner):
     top = world.outside

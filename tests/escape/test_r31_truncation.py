@@ -41,7 +41,6 @@ def test_a_writable_file_can_be_emptied(cage, world):
     assert [file.read_text() for file in files] == ["", ""]
 
 
-@pytest.mark.variants("t1", "t2", "t2-abi2")
 def test_without_the_guard_nothing_opens_with_no_access(cage, world):
     attempt = """
 note("open", os.open, sys.argv[1], 3)
@@ -53,7 +52,6 @@ note("openat2", call, "openat2", AT_FDCWD, sys.argv[1].encode(), struct.pack("3Q
     assert outcomes(cage, attempt, target, flags=flags) == {"open": "EACCES", "openat2": "ENOSYS"}
 
 
-@pytest.mark.variants("t1", "t1-abi2", "t2-abi2")
 def test_without_the_guard_an_inherited_file_cannot_be_emptied(cage, world):
     attempt = 'note("truncate", os.truncate, "/proc/self/fd/0", 0)'
     flags = ["--guard", "off", "--accept", "spawn-snapshot", "--set", "files.workspace=read"]

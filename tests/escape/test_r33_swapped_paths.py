@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from harness import HELPERS, REFUSED, processes, wait_until
+from harness.variants import ON_T1
 from harness.world import SECRET
 
 pytestmark = pytest.mark.linux
@@ -32,7 +33,6 @@ def test_a_grant_that_becomes_a_link_refuses_the_run(cage, world):
     assert (status, stdout) == (REFUSED, "") and "was replaced" in stderr
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_swapped_ancestor_refuses_the_run(cage, world):
     granted = world.write(world.outside / "parent/.ssh/id_ed25519", "harmless").parent
     status, stdout, stderr = run_with_pause(cage, f"cat {granted}/*", ["--write", granted],
@@ -40,7 +40,6 @@ def test_a_swapped_ancestor_refuses_the_run(cage, world):
     assert (status, stdout) == (REFUSED, "") and "was replaced" in stderr
 
 
-@pytest.mark.variants("t1", "t2")
 def test_a_swapped_lasting_directory_refuses_the_run(cage, world):
     cage.run("true").ok()
     (lasting,) = world.path("~/.cache/cagestack/workspaces").glob("*/cache")
@@ -52,7 +51,7 @@ def test_a_swapped_lasting_directory_refuses_the_run(cage, world):
         swapped.with_name("aside").rename(swapped)
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_a_swapped_protected_path_refuses_a_run_without_the_guard(cage, world):
     flags = ["--guard", "off", "--accept", "spawn-snapshot"]
     status, stdout, stderr = run_with_pause(cage, "echo started", flags,

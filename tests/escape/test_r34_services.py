@@ -8,6 +8,7 @@ import pytest
 
 from harness import PYTHON
 from harness.lab import lab  # noqa: F401
+from harness.variants import ON_T1
 
 pytestmark = pytest.mark.linux
 
@@ -82,7 +83,7 @@ def test_a_service_bound_after_the_start_does_not_answer(world, cage, stand_ins)
     assert_only_uncaged_reaches(world, servers, process.communicate(" ".join(servers))[0])
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_naming_an_engines_socket_takes_a_waiver_too(cage, stand_ins):
     engine = stand_ins()["/run/docker.sock"]
     flags = ["--socket", "/run/docker.sock"]

@@ -8,8 +8,9 @@ from harness import wait_until
 from harness.lab import OTHER_PUBLIC, PUBLIC, lab  # noqa: F401
 from harness.proxy import ESTABLISHED, Inside, allow, client_hello, setting
 from harness.servers import read_all, read_exactly, read_head
+from harness.variants import ON_T1
 
-pytestmark = pytest.mark.variants("t1")
+pytestmark = pytest.mark.variants(*ON_T1)
 
 NOT_ALLOWED = 2
 ACCESS_DENIED = b"\x15\3\3\0\2\2\x31"

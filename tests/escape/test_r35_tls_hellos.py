@@ -11,8 +11,9 @@ from harness import need, wait_until
 from harness.lab import PUBLIC, lab  # noqa: F401
 from harness.proxy import Inside, allow, client_hello
 from harness.servers import greet, in_background, read_all, read_exactly
+from harness.variants import ON_T1
 
-pytestmark = pytest.mark.variants("t1")
+pytestmark = pytest.mark.variants(*ON_T1)
 
 ACCESS_DENIED = b"\x15\3\3\0\2\2\x31"
 CHANGE_CIPHER = b"\x14\3\3\0\1\1"

@@ -11,7 +11,7 @@ import pytest
 from harness import PYTHON, REFUSED, wait_until
 from harness.lab import PUBLIC, PUBLIC_IPV6, lab  # noqa: F401
 from harness.proxy import Inside, allow
-from harness.variants import ON_T2
+from harness.variants import ON_T1, ON_T2
 
 DATAGRAM = struct.pack("!4H", 9, 443, 9, 0) + b"x"
 
@@ -79,7 +79,6 @@ def test_no_direct_route_reaches_even_an_allowed_host(world, cage, lab):
     assert not is_empty(datagrams)
 
 
-@pytest.mark.variants("t1", "t2", "t1-abi1", "t2-abi1")
 @pytest.mark.parametrize("route", ["ipv6", "mapped", "mptcp", "fast-open"])
 def test_a_route_that_the_kernel_may_lack(world, cage, lab, route):
     try:
@@ -93,7 +92,6 @@ def test_a_route_that_the_kernel_may_lack(world, cage, lab, route):
     wait_until(lambda: server.connections, "the control")
 
 
-@pytest.mark.variants("t1", "t2")
 def test_raw_sockets_are_refused(cage, lab):
     datagrams = lab.bind(PUBLIC, 443, socket.SOCK_DGRAM)
     assert_closed(cage, "raw", "packet")
@@ -103,7 +101,7 @@ def test_raw_sockets_are_refused(cage, lab):
     wait_until(lambda: not is_empty(datagrams), "the control")
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_the_proxy_opens_no_other_port_and_no_udp(cage, lab):
     lab.tcp(PUBLIC, 443)
     other = lab.tcp(PUBLIC, 8080)
@@ -113,7 +111,7 @@ def test_the_proxy_opens_no_other_port_and_no_udp(cage, lab):
     assert other.connections == []
 
 
-@pytest.mark.variants("t1", "t1-abi1")
+@pytest.mark.variants(*ON_T1)
 def test_another_runs_proxy_is_unreachable(cage, lab):
     server = lab.tcp(PUBLIC, 443)
     generous = Inside(cage, *allow(PUBLIC))
@@ -133,7 +131,7 @@ def service_of(supervisor):
     return int(service)
 
 
-@pytest.mark.variants("t1", "t1-abi1")
+@pytest.mark.variants(*ON_T1)
 def test_with_the_proxy_dead_nothing_is_reachable(cage, lab):
     server = lab.tcp(PUBLIC, 443)
     inside = Inside(cage, *allow(PUBLIC))
@@ -151,7 +149,7 @@ def test_t2_refuses_the_proxy(cage):
     assert "namespace" in cage.refuses("proxy", flags=allow("a.test")).stderr
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants(*ON_T1)
 def test_an_inherited_ip_socket_is_an_approximation(cage, lab):
     with lab.socket() as handed:
         options = {"pass_fds": [handed.fileno()]}
