@@ -12,7 +12,7 @@ from harness.attempts import PRELUDE, attempt, check
 pytestmark = pytest.mark.linux
 
 
-@pytest.mark.variants("t1", "t2")
+@pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi9")
 def test_random_calls_end_the_same_caged_and_uncaged(world, cage):
     if cage.tier == "t2" and cage.abi < 9:
         pytest.skip("the sequences bind Unix sockets, which T2 refuses on this kernel")
@@ -55,7 +55,7 @@ UNDER_SIGCHLD = {
 }
 
 
-@pytest.mark.variants("t1")
+@pytest.mark.variants("t1", "t2")
 @pytest.mark.parametrize("language", UNDER_SIGCHLD)
 def test_no_spurious_eintr(cage, language):
     need(UNDER_SIGCHLD[language][0])
@@ -64,7 +64,7 @@ def test_no_spurious_eintr(cage, language):
     assert cage.run(*UNDER_SIGCHLD[language]).ok().stdout == "0\n"
 
 
-@pytest.mark.variants("t2")
+@pytest.mark.variants("t1", "t2")
 def test_no_etxtbsy_on_one_processor(cage):
     """The file is no program, so exec fails at once: with ENOEXEC, or ETXTBSY if it is still open."""
     processor = min(os.sched_getaffinity(0))

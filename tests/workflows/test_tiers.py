@@ -84,3 +84,10 @@ def test_the_commands_cpu_time_reaches_the_caller(cage):
     before = sum(os.times()[2:4])
     cage.python("import time\nwhile time.process_time() < 0.2: pass").ok()
     assert sum(os.times()[2:4]) - before >= 0.18
+
+
+@pytest.mark.variants(*(f"{tier}-abi{cap}" for tier in ("t1", "t2") for cap in (3, 5, 7, 8, 10)))
+def test_the_abis_that_the_escape_suite_leaves_out(world, cage):
+    assert json.loads(world.cagestack("explain", "--json", *cage.flags).ok().stdout)["landlock_abi"] == cage.abi
+    assert cage.sh("mkdir a b && echo made >a/file && mv a/file b && cat b/file").ok().stdout == "made\n"
+    cage.denies(f"cat {world.home}/.netrc || touch {world.outside}/planted || touch .git/hooks/pre-commit")

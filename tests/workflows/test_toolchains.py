@@ -87,6 +87,36 @@ def test_toolchains_in_the_home_run_with_their_credentials_hidden(world, cage):
         assert variable is None or f"{variable}={world.home / name.split('/')[0]}\n" in variables
 
 
+def assert_runs_and_is_read_only(cage, program, **options):
+    assert cage.run(program, **options).ok().stdout == "ran\n"
+    cage.denies(f"echo changed > {program}", **options)
+    cage.denies(str(program), flags=["--set", "toolchains.installed=false"], **options)
+
+
+def test_homebrew_runs_from_its_prefix(world, cage):
+    prefix = world.outside / "brew"
+    world.write(prefix / "Cellar/tool/1.0/bin/tool", "#!/bin/sh\necho ran\n", mode=0o755)
+    (prefix / "bin").mkdir()
+    (prefix / "bin/tool").symlink_to("../Cellar/tool/1.0/bin/tool")
+    env = {"HOMEBREW_PREFIX": str(prefix)}
+
+    assert_runs_and_is_read_only(cage, prefix / "bin/tool", env=env)
+    assert f"HOMEBREW_PREFIX={prefix}\n" in cage.run("env", env=env).ok().stdout
+    cage.denies(f"{prefix}/bin/tool")
+
+
+def test_a_nix_profile_runs_through_its_links(world, cage):
+    stored = world.outside / "store/user-environment"
+    world.write(stored / "bin/tool", "#!/bin/sh\necho ran\n", mode=0o755)
+    profiles = world.path("~/.local/state/nix/profiles")
+    profiles.mkdir(parents=True)
+    (profiles / "profile-1-link").symlink_to(stored)
+    (profiles / "profile").symlink_to("profile-1-link")
+    world.path("~/.nix-profile").symlink_to(profiles / "profile")
+
+    assert_runs_and_is_read_only(cage, world.path("~/.nix-profile/bin/tool"))
+
+
 def test_a_variable_that_names_the_home_grants_nothing(world, cage):
     world.write("~/bin/tool")
     notes = world.write("~/notes", SECRET)
