@@ -3,7 +3,6 @@
 import pytest
 
 from harness.layers import PROJECT, entry, refused, site
-from harness.variants import TIERS
 
 
 @pytest.fixture
@@ -24,7 +23,6 @@ def test_a_grant_holds_only_for_the_approved_bytes(cage, read_outside):
     cage.refuses("has been removed")
 
 
-@pytest.mark.variants(*TIERS)
 @pytest.mark.parametrize("text", [
     "waive: [secrets]",
     "accept: [spawn-snapshot]",
