@@ -38,7 +38,7 @@ static int add_row(const struct cage_host *host, struct cage_instance *self,
         return 0;
     /* A rule for no platform, so that a waiver of the entry is valid while the variable is unset.
      */
-    rule.target = "/";
+    rule.target = row->variable;
     rule.flags = CAGE_LINUX_ONLY | CAGE_MACOS_ONLY;
     return host->add_rule(self, &rule);
 }
