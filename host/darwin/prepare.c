@@ -63,7 +63,7 @@ static int make_directories(struct platform *platform, struct error *error)
         run_directory_make(&platform->run, policy, error) < 0)
         return -1;
     FOR_EACH_RULE (rule, policy, CAGE_LASTING_DIR) {
-        AUTO_CLOSE int directory = own_open_lasting(rule, error);
+        AUTO_CLOSE int directory = own_open_lasting(rule->placed, error);
 
         if (directory < 0)
             return -1;

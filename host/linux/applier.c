@@ -1,4 +1,5 @@
 /* The Linux applier, as the supervisor sees it. */
+#include "linux/building.h"
 #include "linux/confine.h"
 #include "linux/network.h"
 #include "linux/process.h"
@@ -28,7 +29,7 @@ static int probe(const struct applier_options *options, struct platform **result
     platform->abi = landlock_abi(options->landlock_cap);
     /* Without Landlock the run is refused, and a surrounding cage would only report the probe. */
     if (options->tier != TIER_T2 && platform->abi > 0)
-        namespaces_begin(&platform->namespaces);
+        namespaces_begin(&platform->namespaces, options->will_start ? building_serve : NULL);
     *result = platform;
     return 0;
 }
@@ -37,10 +38,14 @@ static int prepare(struct platform *platform, const struct launch *launch, struc
 {
     const struct policy *const policy = platform->policy;
 
+    const struct blueprint blueprint = {platform->layers, platform->layout.masks.count > 0,
+                                        platform->layout.nodes};
+
     platform->launch = launch;
-    if (policy_environment(policy, launch->caller_env, &platform->environment, error) < 0)
+    if ((platform->own_root ? building_order(&platform->namespaces, &blueprint, error)
+                            : run_directory_make(&platform->run, policy, error)) < 0)
         return -1;
-    return platform->own_root ? 0 : run_directory_make(&platform->run, policy, error);
+    return policy_environment(policy, launch->caller_env, &platform->environment, error);
 }
 
 static int make_channels(struct platform *platform, struct error *error)
@@ -109,8 +114,12 @@ static int start(struct platform *platform, const struct launch *launch, struct 
     cage->events = platform->events[OUTSIDE];
     cage->vet = platform->vet[OUTSIDE];
     cage->socket_source = platform->socket_source[OUTSIDE];
-    namespaces_close(&platform->namespaces);
-    return receive_listeners(platform, cage, error);
+    namespaces_release(&platform->namespaces);
+    if (receive_listeners(platform, cage, error) < 0)
+        return -1;
+    if (cage->listeners.count == 0)
+        namespaces_collect_builder(&platform->namespaces);
+    return 0;
 }
 
 /* A cage that has ended takes no orders; its last event says why. */
@@ -124,7 +133,10 @@ static int send_order(const struct platform *platform, struct order order, struc
 
 static int proceed(struct platform *platform, struct error *error)
 {
-    return send_order(platform, (struct order){ORDER_PROCEED}, error);
+    if (send_order(platform, (struct order){ORDER_PROCEED}, error) < 0)
+        return -1;
+    namespaces_collect_builder(&platform->namespaces);
+    return 0;
 }
 
 /* Where signals are not scoped, the command may have stopped the first process. */
@@ -196,8 +208,17 @@ static int become(struct platform *platform, const struct launch *launch, struct
 
     if (platform->run_root != NULL)
         run_directory_clear_stale(platform->run_root);
-    if (prepare(platform, launch, error) < 0 || confine_leave_host(&confinement, error) < 0 ||
-        confine_files(&confinement, error) < 0 || confine_find_program(&confinement, error) < 0)
+    if (prepare(platform, launch, error) < 0)
+        return confinement.status;
+
+    const pid_t builder = platform->namespaces.builder;
+
+    if (confine_leave_host(&confinement, error) < 0 || confine_files(&confinement, error) < 0)
+        return confinement.status;
+    /* The command must not inherit a child. */
+    if (builder > 0)
+        process_collect(builder);
+    if (confine_find_program(&confinement, error) < 0)
         return confinement.status;
     /* From here on this process cannot remove it; a later run will. */
     close_fd(&platform->run.lock);

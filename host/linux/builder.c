@@ -26,8 +26,13 @@ int builder_open(const struct builder *builder, const char *path)
 int builder_begin(struct builder *builder)
 {
     static const char *const options[] = {"mode", "0755", NULL};
+    static const char *const terminal_options[] = {"ptmxmode", "0666", "mode", "0620", NULL};
     struct stat status;
 
+    builder->terminals =
+        mount_new("devpts", terminal_options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+    if (builder->terminals < 0)
+        return -1;
     builder->root = mount_new("tmpfs", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
     if (builder->root < 0 || fstat(builder->root, &status) < 0 ||
         mount_attach(builder->root, AT_FDCWD, "/") < 0)
@@ -47,7 +52,7 @@ static int open_or_make(struct builder *builder, const char *path, mode_t type);
 /* Fails with EXDEV if the directory that would hold path is one of the host's. */
 static int open_own_parent(struct builder *builder, const char *path)
 {
-    const char *const name = path_parent(builder->platform->policy->arena, path);
+    const char *const name = path_parent(builder->arena, path);
     AUTO_CLOSE int parent = name == NULL ? -1 : open_or_make(builder, name, S_IFDIR);
     struct stat status;
 
@@ -144,7 +149,7 @@ int builder_make_link(struct builder *builder, const char *path, const char *tex
     return symlinkat(text, parent, path_last(path)) < 0 && errno != EEXIST ? -1 : 0;
 }
 
-int builder_finish(struct builder *builder)
+int builder_seal(const struct builder *builder)
 {
     for (size_t i = 0; i < builder->unsealed.count; i++) {
         AUTO_CLOSE int tree = builder_open(builder, builder->unsealed.items[i]);
@@ -152,6 +157,11 @@ int builder_finish(struct builder *builder)
         if (tree < 0 || mount_restrict(tree, MOUNT_ATTR_RDONLY, false) < 0)
             return -1;
     }
+    return 0;
+}
+
+int builder_enter(const struct builder *builder)
+{
     /*
      * Unmounting the old root would wait for every processor. It stays beneath this one, where no
      * path leads, no descriptor is held and Landlock allows no reading.

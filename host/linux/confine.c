@@ -14,7 +14,8 @@ static int close_inherited(const struct platform *platform, struct error *error)
                         launch->stdio[2],          launch->terminal,
                         platform->control[INSIDE], platform->events[INSIDE],
                         platform->vet[INSIDE],     platform->socket_source[INSIDE],
-                        platform->run.lock,        platform->namespaces.trial_mount};
+                        platform->run.lock,        platform->namespaces.trial_mount,
+                        platform->namespaces.builder_channel};
     LIST(int) kept = {0};
 
     for (size_t i = 0; i < COUNT_OF(ours); i++) {
@@ -41,6 +42,7 @@ int confine_leave_host(struct confinement *confinement, struct error *error)
 
     const int result = close_inherited(platform, error);
 
+    confinement->builder_channel = platform->namespaces.builder_channel;
     namespaces_init(&platform->namespaces);
     return result;
 }
@@ -92,25 +94,31 @@ static int allow_descriptors(const struct confinement *confinement, struct error
     return 0;
 }
 
+static int make_layers(struct confinement *confinement, struct built_root *built,
+                       struct error *error)
+{
+    AUTO_CLOSE int channel = take_fd(&confinement->builder_channel);
+
+    confinement->layers = confinement->platform->layers;
+    return confinement->platform->own_root
+               ? building_await(channel, built, &confinement->layers, error)
+               : layers_create(&confinement->layers, error);
+}
+
 int confine_files(struct confinement *confinement, struct error *error)
 {
     const struct platform *const platform = confinement->platform;
     const struct policy *const policy = platform->policy;
     const char *const directory = launch_directory(policy);
-    struct layers *const layers = &confinement->layers;
+    const struct layers *const layers = &confinement->layers;
+    struct built_root built = {.root = -1};
 
-    *layers = (struct layers){
-        .abi = platform->abi,
-        .guard = platform->needs.guard,
-
-        .any_abstract_socket = policy->network == CAGE_NET_HOST &&
-                               policy_restriction(policy, CAGE_NO_ABSTRACT_SOCKETS) == NULL,
-    };
-    if (layers_create(layers, !platform->options.unsupervised, error) < 0 ||
+    if (make_layers(confinement, &built, error) < 0 ||
         allow_descriptors(confinement, error) < 0 ||
         (platform->needs.listener && !platform->needs.pid_namespace &&
          layers_allow_path(layers, PROC_PATH, USE_GUARD_READ, error) < 0) ||
-        (platform->own_root ? root_enter : grant_in_place)(platform, layers, error) < 0 ||
+        (platform->own_root ? root_enter(platform, &built, error)
+                            : grant_in_place(platform, layers, error)) < 0 ||
         own_write_seeds(policy, error) < 0 || process_drop_privileges(error) < 0)
         return -1;
     /* A directory taken before the mounts would lead around them. */

@@ -6,6 +6,7 @@
 struct confinement {
     struct platform *platform;
     struct layers layers;
+    int builder_channel;
     const char *program;
     char **argv; /* a copy, since the first process blanks its own arguments */
     int status;  /* to exit with, if a step fails */

@@ -84,7 +84,7 @@ int diagnose(const struct applier_options *options, const struct places *places,
     if (uname(&system) < 0)
         return fail_errno(error, "cannot read the kernel's version");
     namespaces_init(&namespaces);
-    namespaces_begin(&namespaces);
+    namespaces_begin(&namespaces, NULL);
     namespaces_close(&namespaces);
 
     const bool has_t1 = namespaces.failed_step == NULL;

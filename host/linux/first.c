@@ -253,7 +253,7 @@ static int start_guard(struct first *first, struct error *error)
     for (size_t i = 0; i < platform->layout.nodes.count; i++) {
         const struct node *const node = platform->layout.nodes.items[i];
 
-        if (node_use(node, platform->policy) == USE_WRITE_DIRECTLY &&
+        if (node->use == USE_WRITE_DIRECTLY &&
             list_add(platform->policy->arena, &setup.plain, (struct rule *)node->rule) < 0)
             return fail_memory(error);
     }

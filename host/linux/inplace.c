@@ -28,7 +28,7 @@ static int grant_entry(void *context, int fd, const char *path, mode_t mode)
 static int open_node(const struct node *node, struct error *error)
 {
     if (node->kind == NODE_LASTING)
-        return own_open_lasting(node->rule, error);
+        return own_open_lasting(node->path, error);
 
     AUTO_CLOSE int fd = open(node->path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
@@ -73,7 +73,7 @@ int grant_in_place(const struct platform *platform, const struct layers *layers,
 {
     for (size_t i = 0; i < platform->layout.nodes.count; i++) {
         const struct node *const node = platform->layout.nodes.items[i];
-        struct granting granting = {layers, node_use(node, platform->policy)};
+        struct granting granting = {layers, node->use};
 
         if (node->kind >= NODE_PRIVATE && grant_node(node, &granting, error) < 0)
             return -1;

@@ -88,12 +88,12 @@ static int create_layer(const struct layers *layers, int *layer, struct error *e
     return *layer < 0 ? fail_errno(error, "cannot make a Landlock layer") : 0;
 }
 
-int layers_create(struct layers *layers, bool with_outer, struct error *error)
+int layers_create(struct layers *layers, struct error *error)
 {
     layers->outer = -1;
     if (create_layer(layers, &layers->inner, error) < 0)
         return -1;
-    return with_outer ? create_layer(layers, &layers->outer, error) : 0;
+    return layers->with_outer ? create_layer(layers, &layers->outer, error) : 0;
 }
 
 static int add_rule(int layer, int fd, uint32_t rights)

@@ -33,6 +33,7 @@ enum use {
 struct layers {
     unsigned abi;
     bool guard;
+    bool with_outer;
 
     bool any_unix_socket;
     bool any_abstract_socket;
@@ -43,7 +44,7 @@ struct layers {
 /* The kernel's ABI, or the cap if that is lower; 0 with errno if there is none. */
 unsigned landlock_abi(unsigned cap);
 /* Fills in the descriptors. */
-MUST_CHECK int layers_create(struct layers *layers, bool with_outer, struct error *error);
+MUST_CHECK int layers_create(struct layers *layers, struct error *error);
 /* Returns -1 with errno on failure. */
 MUST_CHECK int layers_allow(const struct layers *layers, int fd, bool is_directory, enum use use);
 /* Follows symlinks. A path that is absent or out of reach is left out. */

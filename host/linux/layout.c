@@ -161,12 +161,17 @@ static int note_reach(struct layout *layout, struct node *mask)
     return 0;
 }
 
+bool node_is_cut(const struct node *node)
+{
+    return (node->kind == NODE_HIDE || node->kind == NODE_FENCE) && node->parent != NULL &&
+           node->parent->kind != NODE_WRITE;
+}
+
 static int record(struct layout *layout, struct node *node, bool with_pins)
 {
     struct node *const parent = node->parent;
-    const bool hides = node->kind == NODE_HIDE || node->kind == NODE_FENCE;
 
-    if (hides && parent->kind != NODE_WRITE) {
+    if (node_is_cut(node)) {
         if (layout->first_cut == NULL || layout->first_cut->kind == NODE_FENCE)
             layout->first_cut = node;
         return list_add(layout->arena, &parent->cuts, node);
@@ -179,7 +184,34 @@ static int record(struct layout *layout, struct node *node, bool with_pins)
     return 0;
 }
 
-int layout_settle(struct layout *layout, bool with_pins, struct error *error)
+/* Rights add up along a path, so those of an own directory would reach a grant beneath it. */
+static bool holds_grant(const struct node *node, const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->grants.count; i++) {
+        if (path_within(policy->grants.items[i]->target, node->path))
+            return true;
+    }
+    return false;
+}
+
+static enum use node_use(const struct node *node, const struct policy *policy)
+{
+    switch (node->kind) {
+    case NODE_PRIVATE:
+    case NODE_LASTING:
+        return holds_grant(node, policy) ? USE_WRITE : USE_WRITE_DIRECTLY;
+    case NODE_WRITE:
+        return USE_WRITE;
+    case NODE_DEVICE:
+        return USE_DEVICE;
+    case NODE_SOCKET:
+        return USE_SOCKET;
+    default:
+        return USE_READ;
+    }
+}
+
+int layout_settle(struct layout *layout, const struct policy *policy, bool with_pins, struct error *error)
 {
     struct node **const nodes = layout->nodes.items;
     const bool is_root = geteuid() == 0;
@@ -198,6 +230,8 @@ int layout_settle(struct layout *layout, bool with_pins, struct error *error)
             continue;
         if (record(layout, node, with_pins) < 0)
             return fail_memory(error);
+        node->use = node_use(node, policy);
+        node->index = kept;
         nodes[kept++] = node;
         /* A fence in a write grant may not hold, so what lies in it is still that grant's. */
         if (node->kind < NODE_LINK && !(node->kind == NODE_FENCE && is_kind(open, NODE_WRITE)))
@@ -205,33 +239,6 @@ int layout_settle(struct layout *layout, bool with_pins, struct error *error)
     }
     layout->nodes.count = kept;
     return 0;
-}
-
-/* Rights add up along a path, so those of an own directory would reach a grant beneath it. */
-static bool holds_grant(const struct node *node, const struct policy *policy)
-{
-    for (size_t i = 0; i < policy->grants.count; i++) {
-        if (path_within(policy->grants.items[i]->target, node->path))
-            return true;
-    }
-    return false;
-}
-
-enum use node_use(const struct node *node, const struct policy *policy)
-{
-    switch (node->kind) {
-    case NODE_PRIVATE:
-    case NODE_LASTING:
-        return holds_grant(node, policy) ? USE_WRITE : USE_WRITE_DIRECTLY;
-    case NODE_WRITE:
-        return USE_WRITE;
-    case NODE_DEVICE:
-        return USE_DEVICE;
-    case NODE_SOCKET:
-        return USE_SOCKET;
-    default:
-        return USE_READ;
-    }
 }
 
 int node_verify(const struct node *node, int fd, struct error *error)

@@ -35,6 +35,8 @@ struct node {
     const char *text;         /* a link's */
     struct identity identity; /* of the host's file, when it was checked */
     const struct rule *rule;  /* may be NULL */
+    size_t index;             /* in the settled layout */
+    enum use use;             /* what Landlock allows in it */
     struct node *parent;      /* the nearest that decides what is at this path, or NULL */
     bool out_of_reach;        /* a mask behind a directory that another user has closed */
     node_list cuts;           /* what is left out of this grant */
@@ -53,11 +55,12 @@ MUST_CHECK int layout_add(struct layout *layout, struct node node, struct error 
 MUST_CHECK int layout_add_policy(struct layout *layout, const struct policy *policy,
                                  struct error *error);
 /* With pins, the ancestors of masked and protected paths are listed for pinning. */
-MUST_CHECK int layout_settle(struct layout *layout, bool with_pins, struct error *error);
+MUST_CHECK int layout_settle(struct layout *layout, const struct policy *policy, bool with_pins, struct error *error);
 /* Like strcmp(), but what a directory holds follows it at once. */
 int layout_compare_paths(const char *left, const char *right);
 
-enum use node_use(const struct node *node, const struct policy *policy);
+/* Whether it is left out of the read grant that holds it. */
+bool node_is_cut(const struct node *node);
 /* Fails unless the descriptor is of the file that was checked. */
 MUST_CHECK int node_verify(const struct node *node, int fd, struct error *error);
 

@@ -6,7 +6,9 @@
 
 #include <fcntl.h>
 #include <net/if.h>
+#include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -14,6 +16,8 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+
+enum { BUILDER_PATIENCE_MS = 100 };
 
 static const struct {
     const char *name;
@@ -60,8 +64,8 @@ static int hold(struct namespaces *found, enum namespace_kind kind)
 
 static int make_other_namespaces(struct namespaces *found)
 {
-    found->failed_step = "make mount and PID namespaces";
-    if (unshare(CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
+    found->failed_step = "make a mount namespace";
+    if (unshare(CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return -1;
     /* What the host unmounts must not stay busy here. */
     found->failed_step = "change mounts";
@@ -72,7 +76,7 @@ static int make_other_namespaces(struct namespaces *found)
         if (hold(found, kind) < 0)
             return -1;
     }
-    return 0;
+    return found->host_root = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 static int make_network(struct namespaces *found)
@@ -97,6 +101,36 @@ static int try_proc(void *argument)
     return 0;
 }
 
+struct builder_start {
+    int (*body)(int channel);
+    int channel[2];
+};
+
+static int run_builder(void *argument)
+{
+    const struct builder_start *const start = argument;
+
+    /* While it held the other end, it would never see the supervisor go. */
+    return close(start->channel[0]) < 0 ? 1 : start->body(start->channel[1]);
+}
+
+/* It takes over the scout's memory, so the scout has none to tear down while it is waited for. */
+static int leave_builder(struct namespaces *found)
+{
+    static struct builder_start start;
+
+    start.body = found->builder_body;
+    if (message_pair(start.channel) < 0)
+        return -1;
+    found->builder_channel = start.channel[0];
+
+    AUTO_CLOSE int its_end = start.channel[1];
+    const pid_t builder = process_clone_successor(run_builder, &start);
+
+    found->builder = builder > 0 ? builder : 0;
+    return builder;
+}
+
 static int scout(void *argument)
 {
     struct namespaces *const found = argument;
@@ -108,13 +142,18 @@ static int scout(void *argument)
     found->network_cause = make_network(found) < 0 ? errno : 0;
     found->failed_step = "start a process in a PID namespace";
 
-    const pid_t child = process_clone(try_proc, found, CLONE_VM | CLONE_FILES | CLONE_VFORK);
+    const pid_t child = process_clone(try_proc, found, CLONE_NEWPID | CLONE_VM | CLONE_FILES | CLONE_VFORK);
 
     if (child < 0) {
         found->cause = errno;
         return 0;
     }
     process_collect(child);
+    found->failed_step = "start the builder";
+    if (found->builder_body != NULL && leave_builder(found) < 0) {
+        found->cause = errno;
+        return 0;
+    }
     found->failed_step = NULL;
     return 0;
 }
@@ -124,19 +163,22 @@ void namespaces_init(struct namespaces *namespaces)
     *namespaces = (struct namespaces){.failed_step = "start the probe",
                                       .cause = ECANCELED,
                                       .proc_cause = ECANCELED,
-                                      .trial_mount = -1};
+                                      .trial_mount = -1,
+                                      .host_root = -1,
+                                      .builder_channel = -1};
     for (size_t i = 0; i < NS_COUNT; i++)
         namespaces->fds[i] = -1;
 }
 
 /* The scout shares one page and our descriptors. Sharing all memory would cost us TLB flushes. */
-void namespaces_begin(struct namespaces *namespaces)
+void namespaces_begin(struct namespaces *namespaces, int (*builder_body)(int channel))
 {
     struct namespaces *const found =
         mmap(NULL, sizeof *found, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
     if (found != MAP_FAILED) {
         *found = *namespaces;
+        found->builder_body = builder_body;
         namespaces->scout = process_clone(scout, found, CLONE_FILES);
         namespaces->findings = found;
     }
@@ -234,13 +276,38 @@ int namespaces_join(const struct namespaces *namespaces, enum namespace_kind fir
         if (setns(namespaces->fds[kind], 0) < 0)
             return fail_errno(error, "cannot enter the %s namespace", kinds[kind].name);
     }
+    /* Joining leads to whatever lies on top of the root, and the builder's may by now. */
+    if (fchdir(namespaces->host_root) < 0 || chroot(".") < 0)
+        return fail_errno(error, "cannot enter the mount namespace's root");
     return 0;
+}
+
+void namespaces_release(struct namespaces *namespaces)
+{
+    namespaces_wait(namespaces);
+    close_fd(&namespaces->trial_mount);
+    close_fd(&namespaces->host_root);
+    for (size_t i = 0; i < NS_COUNT; i++)
+        close_fd(&namespaces->fds[i]);
+}
+
+void namespaces_collect_builder(struct namespaces *namespaces)
+{
+    /* With no events asked for, it waits for the hang-up. */
+    struct pollfd channel = {.fd = namespaces->builder_channel};
+
+    if (namespaces->builder > 0 && poll(&channel, 1, BUILDER_PATIENCE_MS) > 0)
+        namespaces_close(namespaces);
 }
 
 void namespaces_close(struct namespaces *namespaces)
 {
-    namespaces_wait(namespaces);
-    close_fd(&namespaces->trial_mount);
-    for (size_t i = 0; i < NS_COUNT; i++)
-        close_fd(&namespaces->fds[i]);
+    namespaces_release(namespaces);
+    if (namespaces->builder > 0) {
+        (void)kill(namespaces->builder, SIGKILL);
+        (void)shutdown(namespaces->builder_channel, SHUT_WR);
+        process_collect(namespaces->builder);
+    }
+    namespaces->builder = 0;
+    close_fd(&namespaces->builder_channel);
 }

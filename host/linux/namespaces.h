@@ -20,13 +20,20 @@ struct namespaces {
 
     int trial_mount; /* of /proc; its last close is slow, so the cage holds it to the end */
 
+    int host_root;   /* in the mount namespace, beneath the builder's root */
+
+    int (*builder_body)(int channel);
+    pid_t builder; /* a child of the caller's, or 0 */
+    int builder_channel;
+
     pid_t scout;
     const struct namespaces *findings;
 };
 
 void namespaces_init(struct namespaces *namespaces);
 
-void namespaces_begin(struct namespaces *namespaces);
+/* With a builder's body, a process that runs it is left in the namespaces. */
+void namespaces_begin(struct namespaces *namespaces, int (*builder_body)(int channel));
 void namespaces_wait(struct namespaces *namespaces);
 /* Says what failed, why it probably did, and the remedy. */
 void namespaces_explain(const struct namespaces *namespaces, struct buffer *out);
@@ -36,4 +43,9 @@ MUST_CHECK pid_t namespaces_spawn(const struct namespaces *namespaces, bool own_
 /* Joins those from first to last. */
 MUST_CHECK int namespaces_join(const struct namespaces *namespaces, enum namespace_kind first,
                                enum namespace_kind last, struct error *error);
+/* Closes the descriptors, all but the builder's channel. */
+void namespaces_release(struct namespaces *namespaces);
+/* Collects the builder if it ends soon. A slow one must not keep the caller from its signals. */
+void namespaces_collect_builder(struct namespaces *namespaces);
+/* Leaves no descriptor and no process. */
 void namespaces_close(struct namespaces *namespaces);

@@ -132,6 +132,13 @@ static void choose_means(struct platform *platform, bool listener, bool guard)
         .shares_ipc = !own_root,
         .no_truncation = !guard && platform->abi < ABI_TRUNCATE,
     };
+    platform->layers = (struct layers){
+        .abi = platform->abi,
+        .guard = guard,
+        .with_outer = !platform->options.unsupervised,
+        .any_abstract_socket =
+            !isolated && policy_restriction(policy, CAGE_NO_ABSTRACT_SOCKETS) == NULL,
+    };
 }
 
 /* No mount point can be made in one of the host's directories. */
@@ -219,7 +226,7 @@ static int lay_out(struct platform *platform, struct error *error)
 
     const int cut_short = by_mounts ? snapshot_protected(layout, platform->policy, error) : 0;
 
-    return cut_short < 0 || layout_settle(layout, by_mounts, error) < 0 ? -1 : cut_short;
+    return cut_short < 0 || layout_settle(layout, platform->policy, by_mounts, error) < 0 ? -1 : cut_short;
 }
 
 int plan_cage(struct platform *platform, struct policy *policy, struct enforcement *enforcement,

@@ -20,6 +20,7 @@ struct platform {
     /* From plan(). */
     struct policy *policy;
     struct layout layout;
+    struct layers layers; /* without descriptors */
     struct filter_needs needs;
     struct filter *filter;
     bool own_root;  /* T1 */

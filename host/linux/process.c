@@ -10,13 +10,14 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
-
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 /* For children that share our memory. One that we wait for makes only a few shallow calls. */
 enum { BORROWED_STACK_SIZE = 8192, SHARED_STACK_SIZE = 96 * 1024 };
+enum { FULL_STACK_SIZE = 8 * 1024 * 1024 };
 
 /*
  * We sleep until it ends, so it can borrow part of our stack. A process that it forks may run past
@@ -59,6 +60,16 @@ pid_t process_clone(int (*body)(void *), void *argument, int flags)
     (void)sigprocmask(SIG_SETMASK, &before, NULL);
     errno = cause;
     return child;
+}
+
+pid_t process_clone_successor(int (*body)(void *), void *argument)
+{
+    char *const stack = mmap(NULL, FULL_STACK_SIZE, PROT_READ | PROT_WRITE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK, -1, 0);
+
+    if (stack == MAP_FAILED || mprotect(stack, (size_t)getpagesize(), PROT_NONE) < 0)
+        return -1;
+    return clone(body, stack + FULL_STACK_SIZE, CLONE_VM | CLONE_PARENT, argument);
 }
 
 void process_steer(pid_t child, bool away)

@@ -11,6 +11,8 @@
  * on failure.
  */
 MUST_CHECK pid_t process_clone(int (*body)(void *), void *argument, int flags);
+/* The same, for a sibling that takes over our memory. From then on we may do little but exit. */
+MUST_CHECK pid_t process_clone_successor(int (*body)(void *), void *argument);
 void process_collect(pid_t child);
 /* Closes every descriptor from 3 up but those listed, which it sorts. Negative ones are ignored. */
 MUST_CHECK int process_close_others(int *kept, size_t count, struct error *error);

@@ -1,10 +1,11 @@
 /* Gives a process the cage's view of the files. */
 #pragma once
 
+#include "linux/building.h"
 #include "linux/platform.h"
 
-/* T1: builds the new root and moves into it. Each mount gets its Landlock rules on the way. */
-MUST_CHECK int root_enter(const struct platform *platform, const struct layers *layers,
+/* T1: adds /proc and the console to the new root, moves into it, and closes its descriptor. */
+MUST_CHECK int root_enter(const struct platform *platform, struct built_root *built,
                           struct error *error);
 /* T1: fails if a hidden path in a write grant has come out from under its mask. */
 MUST_CHECK int root_check_masks(const struct layout *layout, struct error *error);

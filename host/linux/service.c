@@ -30,7 +30,7 @@ int confine_service(const struct platform *platform, struct error *error)
     /* Name services answer on Unix sockets. */
     struct layers layers = {.abi = platform->abi, .any_unix_socket = true};
 
-    if (layers_create(&layers, false, error) < 0)
+    if (layers_create(&layers, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(readable); i++) {
         if (layers_allow_path(&layers, readable[i], USE_READ_DATA, error) < 0)

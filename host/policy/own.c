@@ -204,23 +204,23 @@ int own_place(struct policy *policy, const char *elsewhere,
     return place_seeds(policy, error);
 }
 
-int own_open_lasting(const struct rule *rule, struct error *error)
+int own_open_lasting(const char *path, struct error *error)
 {
-    AUTO_CLOSE int fd = open_or_make(rule->placed, true, error);
+    AUTO_CLOSE int fd = open_or_make(path, true, error);
 
     if (fd < 0)
         return -1;
 
     /* A link on the way would hand the cage some other directory. */
-    AUTO_FREE char *real = realpath(rule->placed, NULL);
+    AUTO_FREE char *real = realpath(path, NULL);
     struct stat opened;
     struct stat named;
 
     if (real == NULL || fstat(fd, &opened) < 0 || lstat(real, &named) < 0)
-        return fail_errno(error, "cannot examine %s", rule->placed);
-    if (strcmp(real, rule->placed) != 0 || opened.st_dev != named.st_dev ||
+        return fail_errno(error, "cannot examine %s", path);
+    if (strcmp(real, path) != 0 || opened.st_dev != named.st_dev ||
         opened.st_ino != named.st_ino)
-        return fail(error, "%s was replaced while the cage was being made", rule->placed);
+        return fail(error, "%s was replaced while the cage was being made", path);
     return take_fd(&fd);
 }
 

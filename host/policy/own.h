@@ -34,6 +34,6 @@ MUST_CHECK int own_place(struct policy *policy, const char *elsewhere,
                          bool (*at_target)(const struct policy *, const struct rule *),
                          struct error *error);
 /* Makes a lasting directory if it is absent, and returns a descriptor of it. */
-MUST_CHECK int own_open_lasting(const struct rule *rule, struct error *error);
+MUST_CHECK int own_open_lasting(const char *path, struct error *error);
 /* Writes each seed file where it is placed. */
 MUST_CHECK int own_write_seeds(const struct policy *policy, struct error *error);

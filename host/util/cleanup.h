@@ -6,6 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+/* For a large buffer on the start-up path that is written before it is read. */
+#if __has_attribute(uninitialized)
+#define NOT_ZEROED __attribute__((uninitialized))
+#else
+#define NOT_ZEROED
+#endif
+
 #define AUTO_FREE __attribute__((cleanup(free_indirect)))
 #define AUTO_CLOSE __attribute__((cleanup(close_fd)))
 #define AUTO_CLOSEDIR __attribute__((cleanup(close_dir)))

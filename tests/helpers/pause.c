@@ -5,12 +5,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+static pid_t supervisor;
+
+static __attribute__((constructor)) void note_supervisor(void)
+{
+    supervisor = getpid();
+}
+
 __attribute__((visibility("default"))) int socketpair(int domain, int type, int protocol,
                                                       int ends[2])
 {
     static bool paused;
 
-    if (!paused) {
+    if (!paused && getpid() == supervisor) {
         paused = true;
         (void)raise(SIGSTOP);
     }
