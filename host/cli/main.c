@@ -1,4 +1,5 @@
 #include "cli/commands.h"
+#include "run/signals.h"
 #include "util/text.h"
 
 #include <fcntl.h>
@@ -84,5 +85,9 @@ int main(int count, char **arguments)
     if (session_end(&session, &error) < 0 || status < 0)
         status = EXIT_REFUSED;
     error_print(&error);
+    signals_die_if_interrupted();
+    /* exit() would write to the pages of every module, each of which a fork has made costly. */
+    if (session.options.will_start)
+        _exit(status);
     return status;
 }

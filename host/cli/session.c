@@ -164,7 +164,9 @@ int session_prepare_run(struct session *session, struct run_request *request, st
         return fail(error, "no command given: cagestack %s [FLAGS] -- COMMAND...",
                     session->command->name);
     if (session_plan(session, error) < 0 || policy_check_shortfalls(&session->policy, error) < 0 ||
-        stack_preflight(&session->stack, error) < 0 || cache_label(&session->policy, error) < 0)
+        cache_label(&session->policy, error) < 0 ||
+        (native_applier.begin != NULL && native_applier.begin(session->platform, error) < 0) ||
+        stack_preflight(&session->stack, error) < 0)
         return -1;
     loader_close(&session->loader);
     *request = (struct run_request){.stack = &session->stack,

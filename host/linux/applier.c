@@ -34,18 +34,22 @@ static int probe(const struct applier_options *options, struct platform **result
     return 0;
 }
 
+static int begin(struct platform *platform, struct error *error)
+{
+    const struct blueprint blueprint = {platform->layers, platform->layout.masks.count > 0,
+                                        platform->layout.nodes};
+
+    return platform->own_root ? building_order(&platform->namespaces, &blueprint, error) : 0;
+}
+
 static int prepare(struct platform *platform, const struct launch *launch, struct error *error)
 {
     const struct policy *const policy = platform->policy;
 
-    const struct blueprint blueprint = {platform->layers, platform->layout.masks.count > 0,
-                                        platform->layout.nodes};
-
     platform->launch = launch;
-    if ((platform->own_root ? building_order(&platform->namespaces, &blueprint, error)
-                            : run_directory_make(&platform->run, policy, error)) < 0)
+    if (policy_environment(policy, launch->caller_env, &platform->environment, error) < 0)
         return -1;
-    return policy_environment(policy, launch->caller_env, &platform->environment, error);
+    return platform->own_root ? 0 : run_directory_make(&platform->run, policy, error);
 }
 
 static int make_channels(struct platform *platform, struct error *error)
@@ -232,6 +236,7 @@ const struct applier native_applier = {
     .approximations = linux_approximations,
     .probe = probe,
     .plan = plan_cage,
+    .begin = begin,
     .start = start,
     .proceed = proceed,
     .signal = send_signal,

@@ -26,7 +26,7 @@ enum { FULL_STACK_SIZE = 8 * 1024 * 1024 };
 static __attribute__((noinline)) pid_t clone_and_wait(int (*body)(void *), void *argument,
                                                       int flags)
 {
-    _Alignas(16) char stack[BORROWED_STACK_SIZE];
+    _Alignas(16) char stack[BORROWED_STACK_SIZE] NOT_ZEROED;
 
     return clone(body, stack + sizeof stack, flags, argument);
 }

@@ -22,6 +22,9 @@ struct enforcement {
     bool guard; /* if so, the EVENT_CHANGED record is whole */
 };
 
+/* We set no action for a real-time signal, so the command inherits the caller's. */
+enum { FIRST_UNTOUCHED_SIGNAL = 32 };
+
 struct launch {
     char *const *argv;
     char *const *caller_env; /* for policy_environment() */
@@ -68,6 +71,8 @@ struct applier {
     /* Picks the tier, sets rule.placed, and adds the shortfalls. Changes nothing on disk. */
     int (*plan)(struct platform *platform, struct policy *policy, struct enforcement *enforcement,
                 struct error *error);
+    /* May be NULL. Begins slow work for start() or become(); the run may still be refused. */
+    int (*begin)(struct platform *platform, struct error *error);
     /*
      * Starts the command. With listeners, it is held back until proceed(). A failure that comes
      * later, exec included, arrives as EVENT_FAILED. The cage dies if the caller does.

@@ -29,7 +29,7 @@ int event_send(int channel, const struct event *event, const int *fds, size_t fd
     const struct wire head = {event->type,      event->op,         event->ground,
                               event->file_type, event->rule,       event->number,
                               event->allowed,   event->bytes_sent, event->bytes_received};
-    char bytes[EVENT_MAX_SIZE];
+    char bytes[EVENT_MAX_SIZE] NOT_ZEROED;
     size_t length = sizeof head;
 
     memcpy(bytes, &head, sizeof head);

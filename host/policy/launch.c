@@ -121,10 +121,10 @@ static bool has_signal(uint64_t set, int number)
 
 int launch_restore_dispositions(const struct launch *launch, struct error *error)
 {
-    for (int number = 1; number < NSIG; number++) {
+    for (int number = 1; number < FIRST_UNTOUCHED_SIGNAL; number++) {
         const bool ignored = has_signal(launch->ignored_signals, number);
 
-        /* EINVAL marks SIGKILL, SIGSTOP and those that libc keeps for itself. */
+        /* EINVAL marks SIGKILL and SIGSTOP. */
         if (signal(number, ignored ? SIG_IGN : SIG_DFL) == SIG_ERR && errno != EINVAL)
             return fail_errno(error, "cannot restore signal %d", number);
     }

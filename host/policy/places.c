@@ -32,7 +32,7 @@ static const char *canonical_home(struct arena *arena, const char *path)
 
 static int find_homes(struct arena *arena, struct places *places, struct error *error)
 {
-    char strings[16384];
+    char strings[16384] NOT_ZEROED;
     struct passwd storage;
     struct passwd *account = NULL;
     const int failed = getpwuid_r(geteuid(), &storage, strings, sizeof strings, &account);

@@ -21,7 +21,7 @@ struct sighting {
 
 static const struct sighting *look(struct resolver *resolver, struct sighting *entry)
 {
-    char text[PATH_MAX];
+    char text[PATH_MAX] NOT_ZEROED;
     struct stat status;
 
     if (!S_ISDIR(entry->parent->identity.mode)) {

@@ -24,7 +24,7 @@ static const struct {
 
 static volatile sig_atomic_t caught[NSIG];
 static sigset_t while_working, while_waiting;
-static bool interrupt_whole_job;
+static bool interrupts_at_exit, interrupt_whole_job;
 
 static uint64_t bit_of(int number)
 {
@@ -47,6 +47,8 @@ int signals_describe(struct launch *launch, struct error *error)
 
         if (sigismember(&mask, number) == 1)
             launch->blocked_signals |= bit_of(number);
+        if (number >= FIRST_UNTOUCHED_SIGNAL)
+            continue;
         /* The C library keeps a few numbers to itself, and refuses to speak of them. */
         if (sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN)
             launch->ignored_signals |= bit_of(number);
@@ -222,14 +224,15 @@ void signals_stop(int number, bool whole_job)
     take_default_action(number == SIGTTIN || number == SIGTTOU ? number : SIGTSTP, whole_job);
 }
 
-static void die_interrupted(void)
-{
-    take_default_action(SIGINT, interrupt_whole_job);
-}
 
 void signals_interrupt_at_exit(bool whole_job)
 {
     interrupt_whole_job = whole_job;
-    /* If this fails, the status is still 130. */
-    (void)atexit(die_interrupted);
+    interrupts_at_exit = true;
+}
+
+void signals_die_if_interrupted(void)
+{
+    if (interrupts_at_exit)
+        take_default_action(SIGINT, interrupt_whole_job);
 }

@@ -30,3 +30,4 @@ MUST_CHECK int signals_set_alarm(uint64_t seconds, int interval, struct error *e
 void signals_stop(int number, bool whole_job);
 /* Makes the exit a death by SIGINT, which is how a shell learns to leave its loop or script. */
 void signals_interrupt_at_exit(bool whole_job);
+void signals_die_if_interrupted(void);

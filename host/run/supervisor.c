@@ -98,7 +98,7 @@ static int follow_stop(struct supervisor *supervisor, int number, struct error *
 
 static int receive_event(struct supervisor *supervisor, struct error *error)
 {
-    struct event_storage storage;
+    struct event_storage storage NOT_ZEROED;
     struct event event;
     const int result = event_receive(supervisor->cage.events, &event, &storage, NULL, NULL);
 

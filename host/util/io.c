@@ -34,7 +34,7 @@ int write_all(int fd, const void *bytes, size_t length)
 int read_all(int fd, size_t limit, struct buffer *into)
 {
     for (size_t total = 0;;) {
-        char chunk[8192];
+        char chunk[8192] NOT_ZEROED;
         const ssize_t got = read(fd, chunk, sizeof chunk);
 
         if (got < 0 && errno == EINTR)

@@ -65,7 +65,7 @@ static int walk_path(struct walk *walk, const char *path);
 static int step(struct walk *walk, const char *name, size_t length)
 {
     const size_t directory = walk->at.length;
-    char target[PATH_MAX];
+    char target[PATH_MAX] NOT_ZEROED;
     struct stat status;
 
     buffer_add_text(&walk->at, "/");
