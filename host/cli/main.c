@@ -86,8 +86,10 @@ int main(int count, char **arguments)
         status = EXIT_REFUSED;
     error_print(&error);
     signals_die_if_interrupted();
+    if (!session.options.will_start)
+        return status;
+    if (native_applier.leave != NULL)
+        native_applier.leave();
     /* exit() would write to the pages of every module, each of which a fork has made costly. */
-    if (session.options.will_start)
-        _exit(status);
-    return status;
+    _exit(status);
 }

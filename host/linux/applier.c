@@ -12,6 +12,16 @@
 
 #define MACHINE_PID_NAMESPACE 0xEFFFFFFCU /* its inode, fixed by the kernel */
 
+static bool may_leave_orphans;
+
+/* A container's PID 1 often collects no orphans, and would keep a zombie for each run. */
+static bool init_collects_orphans(void)
+{
+    struct stat status;
+
+    return stat(PROC_PATH "/self/ns/pid", &status) == 0 && status.st_ino == MACHINE_PID_NAMESPACE;
+}
+
 static int probe(const struct applier_options *options, struct platform **result,
                  struct error *error)
 {
@@ -102,6 +112,13 @@ static int receive_listeners(struct platform *platform, struct cage *cage, struc
     return 0;
 }
 
+/* What need not be done before the command starts, nor wait for its end. */
+static void use_the_wait(struct platform *platform)
+{
+    namespaces_collect_builder(&platform->namespaces);
+    may_leave_orphans = init_collects_orphans();
+}
+
 static int start(struct platform *platform, const struct launch *launch, struct cage *cage,
                  struct error *error)
 {
@@ -122,7 +139,7 @@ static int start(struct platform *platform, const struct launch *launch, struct 
     if (receive_listeners(platform, cage, error) < 0)
         return -1;
     if (cage->listeners.count == 0)
-        namespaces_collect_builder(&platform->namespaces);
+        use_the_wait(platform);
     return 0;
 }
 
@@ -139,7 +156,7 @@ static int proceed(struct platform *platform, struct error *error)
 {
     if (send_order(platform, (struct order){ORDER_PROCEED}, error) < 0)
         return -1;
-    namespaces_collect_builder(&platform->namespaces);
+    use_the_wait(platform);
     return 0;
 }
 
@@ -157,13 +174,6 @@ static int send_signal(struct platform *platform, int number, bool whole_group, 
         platform, (struct order){whole_group ? ORDER_SIGNAL_GROUP : ORDER_SIGNAL, number}, error);
 }
 
-/* A container's PID 1 often collects no orphans, and would keep a zombie for each run. */
-static bool init_collects_orphans(void)
-{
-    struct stat status;
-
-    return stat(PROC_PATH "/self/ns/pid", &status) == 0 && status.st_ino == MACHINE_PID_NAMESPACE;
-}
 
 static void await_death(const struct platform *platform)
 {
@@ -175,7 +185,7 @@ static void await_death(const struct platform *platform)
            message_receive(platform->control[OUTSIDE], &order, sizeof order, NULL, NULL) > 0)
         continue;
     /* All that is left then is its slow teardown, but only waiting passes its CPU time on. */
-    if (order.kind != ORDER_ALL_DEAD || order.number != 0 || !init_collects_orphans())
+    if (order.kind != ORDER_ALL_DEAD || order.number != 0 || !may_leave_orphans)
         process_collect(platform->first);
 }
 
@@ -231,6 +241,12 @@ static int become(struct platform *platform, const struct launch *launch, struct
     return confine_execute(&confinement, error);
 }
 
+static void leave(void)
+{
+    if (may_leave_orphans)
+        process_bequeath_memory();
+}
+
 const struct applier native_applier = {
     .platform = CAGE_LINUX,
     .approximations = linux_approximations,
@@ -242,6 +258,7 @@ const struct applier native_applier = {
     .signal = send_signal,
     .end = end,
     .become = become,
+    .leave = leave,
     .confine_service = confine_service,
     .inside_socket = network_inside_socket,
     .diagnose = diagnose,

@@ -72,6 +72,24 @@ pid_t process_clone_successor(int (*body)(void *), void *argument)
     return clone(body, stack + FULL_STACK_SIZE, CLONE_VM | CLONE_PARENT, argument);
 }
 
+static int outlast_parent(void *parent)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) == 0 && getppid() == *(const pid_t *)parent)
+        (void)pause();
+    return 0;
+}
+
+void process_bequeath_memory(void)
+{
+    static _Alignas(16) char stack[BORROWED_STACK_SIZE];
+    static pid_t self;
+
+    self = getpid();
+    /* The heir must not keep a pipe open, or a file system busy. */
+    if (syscall(SYS_close_range, 0, UINT_MAX, 0) == 0 && chdir("/") == 0)
+        (void)clone(outlast_parent, stack + sizeof stack, CLONE_VM | CLONE_FILES | CLONE_FS, &self);
+}
+
 void process_steer(pid_t child, bool away)
 {
     const int here = sched_getcpu();

@@ -13,6 +13,11 @@
 MUST_CHECK pid_t process_clone(int (*body)(void *), void *argument, int flags);
 /* The same, for a sibling that takes over our memory. From then on we may do little but exit. */
 MUST_CHECK pid_t process_clone_successor(int (*body)(void *), void *argument);
+/*
+ * A parent hears of an exit only after the memory is torn down, unless another process shares it.
+ * This closes every descriptor and leaves such a process, which dies with us. Only exit after it.
+ */
+void process_bequeath_memory(void);
 void process_collect(pid_t child);
 /* Closes every descriptor from 3 up but those listed, which it sorts. Negative ones are ignored. */
 MUST_CHECK int process_close_others(int *kept, size_t count, struct error *error);

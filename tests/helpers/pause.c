@@ -1,4 +1,7 @@
-/* Preloaded, it stops cagestack between planning and building the cage, when it makes channels. */
+/*
+ * Preloaded, it stops cagestack between planning and building the cage: when it first sends a
+ * message, which on T1 is the layout, or makes a channel.
+ */
 #include <signal.h>
 #include <stdbool.h>
 #include <sys/socket.h>
@@ -12,8 +15,7 @@ static __attribute__((constructor)) void note_supervisor(void)
     supervisor = getpid();
 }
 
-__attribute__((visibility("default"))) int socketpair(int domain, int type, int protocol,
-                                                      int ends[2])
+static void pause_once(void)
 {
     static bool paused;
 
@@ -21,5 +23,18 @@ __attribute__((visibility("default"))) int socketpair(int domain, int type, int 
         paused = true;
         (void)raise(SIGSTOP);
     }
+}
+
+__attribute__((visibility("default"))) ssize_t sendmsg(int fd, const struct msghdr *message,
+                                                       int flags)
+{
+    pause_once();
+    return syscall(SYS_sendmsg, fd, message, flags);
+}
+
+__attribute__((visibility("default"))) int socketpair(int domain, int type, int protocol,
+                                                      int ends[2])
+{
+    pause_once();
     return (int)syscall(SYS_socketpair, domain, type, protocol, ends);
 }
