@@ -68,7 +68,10 @@ static int try_next(struct dial *dial, struct service *service, struct task *tas
     }
     task_set_timeout(task, dial->tried < dial->count && dial->timeout > ATTEMPT_MS ? ATTEMPT_MS
                                                                                    : dial->timeout);
-    return channel_open(channel, task, fd) < 0 ? errno : 0;
+    if (channel_open(channel, task, fd) < 0)
+        return errno;
+    channel->is_copy = dial->inside;
+    return 0;
 }
 
 static int outcome(const struct channel *channel)
@@ -76,6 +79,8 @@ static int outcome(const struct channel *channel)
     int cause = ETIMEDOUT;
     socklen_t size = sizeof cause;
 
+    if (channel->writable && !channel->broken)
+        return 0;
     if (channel->writable && getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &cause, &size) < 0)
         return errno;
     return cause;

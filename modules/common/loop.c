@@ -30,10 +30,18 @@ static int open_poller(struct loop *loop)
 
 static int watch(struct channel *channel, bool wanted)
 {
-    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLET, {.ptr = channel}};
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, {.ptr = channel}};
 
     return epoll_ctl(channel->task->loop->poller, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
                      channel->fd, &event);
+}
+
+static void note_events(struct channel *channel, uint32_t events)
+{
+    channel->plain &= (events & ~(uint32_t)(EPOLLIN | EPOLLOUT)) == 0;
+    channel->ending |= (events & EPOLLRDHUP) != 0;
+    channel->broken |= (events & (EPOLLERR | EPOLLHUP)) != 0;
+    mark_ready(channel, events & ~(uint32_t)EPOLLOUT, events & (EPOLLOUT | EPOLLERR | EPOLLHUP));
 }
 
 static int gather(struct loop *loop, int timeout)
@@ -42,8 +50,7 @@ static int gather(struct loop *loop, int timeout)
     const int count = epoll_wait(loop->poller, events, EVENTS_AT_ONCE, timeout);
 
     for (int i = 0; i < count; i++)
-        mark_ready(events[i].data.ptr, events[i].events & ~(uint32_t)EPOLLOUT,
-                   events[i].events & ~(uint32_t)EPOLLIN);
+        note_events(events[i].data.ptr, events[i].events);
     return count;
 }
 
@@ -175,6 +182,11 @@ int set_nonblocking(int fd)
 int channel_open(struct channel *channel, struct task *task, int fd)
 {
     *channel = (struct channel){.fd = fd, .task = task};
+#ifdef LINUX_RELAY
+    channel->plain = true;
+#else
+    channel->broken = true; /* not every poll() tells */
+#endif
     if (watch(channel, true) < 0) {
         const int cause = errno;
 
@@ -193,7 +205,8 @@ void channel_close(struct channel *channel)
     if (channel->fd < 0)
         return;
     /* Closing is not enough while the process that made the socket still holds it. */
-    (void)watch(channel, false);
+    if (channel->is_copy)
+        (void)watch(channel, false);
     (void)close(channel->fd);
     LIST_REMOVE(channel, among_all);
     channel->task->loop->channel_count--;

@@ -132,10 +132,11 @@ enum progress peer_read(struct peer *peer, size_t limit)
     if (!peer->channel.readable)
         return WAITING;
 
-    const ssize_t count = recv(peer->channel.fd, peer->relay->scratch,
-                               at_most(limit - peer->in.length, READ_SIZE), 0);
+    const size_t wanted = at_most(limit - peer->in.length, READ_SIZE);
+    const ssize_t count = recv(peer->channel.fd, peer->relay->scratch, wanted, 0);
 
     if (count > 0) {
+        peer->channel.readable = (size_t)count == wanted || !peer->channel.plain;
         bytes_add(&peer->in, peer->relay->scratch, (size_t)count);
         peer->received += (uint64_t)count;
     }
@@ -169,12 +170,13 @@ enum progress peer_flush(struct peer *peer)
 
 enum progress peer_move(struct peer *from, struct peer *to, uint64_t *left)
 {
-    const size_t early = at_most(*left, from->in.length);
-
-    bytes_add(&to->out, from->in.data, early);
-    bytes_drop(&from->in, early);
-    *left -= early;
     for (unsigned moves = 0;; moves++) {
+        const size_t early = at_most(*left, from->in.length);
+
+        bytes_add(&to->out, from->in.data, early);
+        bytes_drop(&from->in, early);
+        *left -= early;
+
         enum progress progress = peer_flush(to);
         size_t moved = 0;
 
@@ -184,7 +186,9 @@ enum progress peer_move(struct peer *from, struct peer *to, uint64_t *left)
             task_wake(from->channel.task);
         if (moves == MOVES_PER_TURN || !from->channel.readable || !to->channel.writable)
             return WAITING;
-        progress = move_some(from, to, *left, &moved);
+        /* A pipe costs more calls than it saves until a flow has shown some size. */
+        progress = from->received < READ_SIZE ? peer_read(from, at_most(*left, READ_SIZE))
+                                              : move_some(from, to, *left, &moved);
         if (progress != DONE)
             return progress;
         from->received += moved;
