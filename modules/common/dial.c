@@ -32,10 +32,45 @@ int tune_socket(int fd)
     const int on = 1;
 
     /* Urgent data stays in the stream, where it is read and checked like the rest. */
-    if (setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &on, sizeof on) < 0 ||
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) < 0)
+    if (setsockopt(fd, SOL_SOCKET, SO_OOBINLINE, &on, sizeof on) < 0)
         return -1;
-    return set_nonblocking(fd);
+    return setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+}
+
+/* A failure only costs time: the kernel sends what it holds back within 200 ms. */
+static void set_prompt_acks(int fd, int prompt)
+{
+#ifdef LINUX_RELAY
+    (void)setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &prompt, sizeof prompt);
+#else
+    (void)fd;
+    (void)prompt;
+#endif
+}
+
+void dial_hurry(const struct channel *channel)
+{
+    set_prompt_acks(channel->fd, true);
+}
+
+/* Returns one that does not block. */
+static int open_socket(const struct dial *dial, const struct service *service, int family)
+{
+#ifdef LINUX_RELAY
+    if (!dial->inside)
+        return socket(family, SOCK_STREAM | SOCK_NONBLOCK, 0);
+#endif
+    const int fd = dial->inside ? service->host->inside_socket(service->self, family)
+                                : socket(family, SOCK_STREAM, 0);
+
+    if (fd < 0 || set_nonblocking(fd) == 0)
+        return fd;
+
+    const int cause = errno;
+
+    (void)close(fd);
+    errno = cause;
+    return -1;
 }
 
 static int connect_to(int fd, const struct address *address, uint16_t port)
@@ -54,12 +89,12 @@ static int try_next(struct dial *dial, struct service *service, struct task *tas
                     struct channel *channel)
 {
     const struct address *address = &dial->addresses[dial->tried++];
-    const int family = address->form == CAGE_HOST_IPV4 ? AF_INET : AF_INET6;
-    const int fd = dial->inside ? service->host->inside_socket(service->self, family)
-                                : socket(family, SOCK_STREAM, 0);
+    const int fd = open_socket(dial, service, address->form == CAGE_HOST_IPV4 ? AF_INET : AF_INET6);
 
     if (fd < 0)
         return errno;
+    if (dial->speaks_first)
+        set_prompt_acks(fd, false);
     if (tune_socket(fd) < 0 || (connect_to(fd, address, dial->port) < 0 && errno != EINPROGRESS)) {
         const int cause = errno;
 

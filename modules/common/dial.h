@@ -16,6 +16,8 @@ struct dial {
     size_t tried;
     uint16_t port;
     bool inside; /* in the cage's network */
+    /* The handshake's last packet waits to go with the first data, or for dial_hurry(). */
+    bool speaks_first;
     int64_t timeout;
     int cause; /* the errno of the failure that says most */
 };
@@ -26,5 +28,7 @@ void dial_add_loopback(struct dial *dial);
 /* Uses the task's timeout. Gives WAITING, DONE, or AT_END when no address is left. */
 enum progress dial_step(struct dial *dial, struct service *service, struct task *task,
                         struct channel *channel);
-/* Makes a socket fit for relaying. */
+/* Lets the server see the connection, although there is nothing to send yet. */
+void dial_hurry(const struct channel *channel);
+/* Makes a socket fit for relaying, once it does not block. */
 int tune_socket(int fd);

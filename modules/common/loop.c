@@ -2,12 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
-/* Deadlines are coarse, so one sweep now and then stands in for a timer queue. */
-enum { SWEEP_MS = 100 };
+/* A sweep over all tasks stands in for a timer queue. Deadlines this close share one. */
+enum { SWEEP_MS = 4 };
 
 static void mark_ready(struct channel *channel, bool readable, bool writable)
 {
@@ -30,7 +31,8 @@ static int open_poller(struct loop *loop)
 
 static int watch(struct channel *channel, bool wanted)
 {
-    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET, {.ptr = channel}};
+    struct epoll_event event = {EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET,
+                                {.ptr = channel}};
 
     return epoll_ctl(channel->task->loop->poller, wanted ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
                      channel->fd, &event);
@@ -126,19 +128,35 @@ void loop_close(struct loop *loop)
 static void sweep(struct loop *loop)
 {
     const int64_t time = now();
+    int64_t earliest = INT64_MAX;
     struct task *task;
 
     if (time < loop->next_sweep)
         return;
-    loop->next_sweep = time + SWEEP_MS;
     TAILQ_FOREACH(task, &loop->tasks, among_all)
     {
         if (task->deadline != 0 && task->deadline <= time) {
             task_set_timeout(task, 0);
             task->expired = true;
             task_wake(task);
+        } else if (task->deadline != 0 && task->deadline < earliest) {
+            earliest = task->deadline;
         }
     }
+    loop->next_sweep = earliest > time + SWEEP_MS ? earliest : time + SWEEP_MS;
+}
+
+/* In milliseconds, or -1 for no limit. */
+static int time_to_wait(const struct loop *loop)
+{
+    if (loop->queue_length > 0)
+        return 0;
+    if (loop->deadline_count == 0)
+        return -1;
+
+    const int64_t left = loop->next_sweep - now();
+
+    return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
 }
 
 static void dequeue(struct task *task)
@@ -150,9 +168,7 @@ static void dequeue(struct task *task)
 
 int loop_turn(struct loop *loop)
 {
-    const int idle_timeout = loop->deadline_count > 0 ? SWEEP_MS : -1;
-
-    if (gather(loop, loop->queue_length > 0 ? 0 : idle_timeout) < 0 && errno != EINTR)
+    if (gather(loop, time_to_wait(loop)) < 0 && errno != EINTR)
         return -1;
     if (loop->deadline_count > 0)
         sweep(loop);
@@ -235,6 +251,8 @@ void task_set_timeout(struct task *task, int64_t milliseconds)
     task->deadline = milliseconds > 0 ? now() + milliseconds : 0;
     task->loop->deadline_count += task->deadline != 0;
     task->expired = false;
+    if (task->deadline != 0 && task->deadline < task->loop->next_sweep)
+        task->loop->next_sweep = task->deadline;
 }
 
 void task_end(struct task *task)

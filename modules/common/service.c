@@ -152,7 +152,8 @@ int service_listen(struct service *service, const char *name, service_greeter *g
     struct acceptor *acceptor = NULL;
 
     /* Accepted sockets inherit the options. */
-    if (fd < 0 || tune_socket(fd) < 0 || (acceptor = malloc(sizeof *acceptor)) == NULL)
+    if (fd < 0 || tune_socket(fd) < 0 || set_nonblocking(fd) < 0 ||
+        (acceptor = malloc(sizeof *acceptor)) == NULL)
         return fail_service(service, "listen");
     stop_pacing(fd);
     *acceptor = (struct acceptor){.service = service, .greet = greet, .context = context};

@@ -167,7 +167,8 @@ bool connect_to_target(struct client *client, const struct cage_endpoint *target
 
     client->target = *target;
     client->unreported = true;
-    client->dial = (struct dial){.port = next_hop->port, .timeout = client->proxy->connect_timeout};
+    client->dial = (struct dial){
+        .port = next_hop->port, .speaks_first = true, .timeout = client->proxy->connect_timeout};
     if (next_hop->form != CAGE_HOST_NAME) {
         dial_add(&client->dial, next_hop->form, next_hop->address);
         return go_to(client, await_connection);

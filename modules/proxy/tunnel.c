@@ -5,6 +5,9 @@
 
 _Static_assert((size_t)HELLO_LIMIT <= RELAY_SCRATCH, "a hello is joined in the relay's scratch");
 
+/* What a protocol in which the server speaks first loses, so that the others save a packet. */
+enum { FIRST_WORDS_MS = 5 };
+
 static bool relay_tunnel(struct client *client)
 {
     return peers_relay(&client->cage, &client->server) && go_to(client, NULL);
@@ -120,6 +123,23 @@ static bool inspect_opening(struct client *client)
     return judge_hello(client, client->target.port == 443, await_server_hello);
 }
 
+/* The server learns of the connection with the client's first bytes, if those come at once. */
+static bool await_first_words(struct client *client)
+{
+    enum progress progress = peer_flush(&client->cage);
+
+    if (progress == DONE && client->cage.in.length == 0)
+        progress = peer_read(&client->cage, HELLO_LIMIT);
+    if (progress == WAITING && !client->task.expired)
+        return false;
+    if (progress == READ_FAILED || progress == WRITE_FAILED)
+        return abort_tunnel(client);
+    if (progress == WAITING)
+        dial_hurry(&client->server.channel);
+    task_set_timeout(&client->task, 0);
+    return go_to(client, inspect_opening);
+}
+
 bool start_tunnel(struct client *client)
 {
     if (client->protocol == SPEAKS_SOCKS)
@@ -127,5 +147,8 @@ bool start_tunnel(struct client *client)
     else
         bytes_add_text(&client->cage.out, "HTTP/1.1 200 Connection established\r\n\r\n");
     client->tunnelling = true;
-    return go_to(client, inspect_opening);
+    if (client->upstream != NULL)
+        return go_to(client, inspect_opening);
+    task_set_timeout(&client->task, FIRST_WORDS_MS);
+    return go_to(client, await_first_words);
 }
