@@ -41,7 +41,6 @@ static int watch(struct channel *channel, bool wanted)
 static void note_events(struct channel *channel, uint32_t events)
 {
     channel->plain &= (events & ~(uint32_t)(EPOLLIN | EPOLLOUT)) == 0;
-    channel->ending |= (events & EPOLLRDHUP) != 0;
     channel->broken |= (events & (EPOLLERR | EPOLLHUP)) != 0;
     mark_ready(channel, events & ~(uint32_t)EPOLLOUT, events & (EPOLLOUT | EPOLLERR | EPOLLHUP));
 }

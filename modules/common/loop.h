@@ -29,7 +29,6 @@ struct channel {
     bool readable;
     bool writable;
     bool plain;   /* it has shown nothing but data, so a short read has emptied it */
-    bool ending;  /* the other side has sent all that it will */
     bool broken;  /* it may have an error */
     bool is_copy; /* another descriptor may share its open file; set by whoever opens it */
     struct task *task;
