@@ -149,6 +149,14 @@ static struct host_entry exactly(const struct cage_endpoint *host, uint16_t port
                                range_of(host), port};
 }
 
+int dial_rule_add(struct policy *policy, struct rule *rule)
+{
+    if (rule->kind != CAGE_ALLOW_HOST && rule->kind != CAGE_DENY_HOST &&
+        rule->kind != CAGE_LISTEN_INSIDE && rule->kind != CAGE_ALLOW_PORT)
+        return 0;
+    return list_add(policy->arena, &policy->dial_rules, rule);
+}
+
 static const struct rule *find_entry(const struct policy *policy, enum cage_kind kind,
                                      const struct host_entry *wanted)
 {

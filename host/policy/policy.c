@@ -167,6 +167,8 @@ int policy_add(struct policy *policy, const struct cage_rule *given, const char 
         host_entry_parse(policy->arena, rule->target, rule->kind == CAGE_ALLOW_HOST, origin,
                          &rule->host, error) < 0)
         return -1;
+    if (dial_rule_add(policy, rule) < 0)
+        return fail_memory(error);
     return list_add(policy->arena, &policy->rules, rule) < 0 ? fail_memory(error) : 0;
 }
 

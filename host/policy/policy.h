@@ -73,7 +73,8 @@ struct policy {
     struct arena *arena;
     const struct places *places;
     enum cage_platform platform;
-    rule_list rules; /* in every state, in the order of the stack */
+    rule_list rules;      /* in every state, in the order of the stack */
+    rule_list dial_rules; /* those among them that a connection is judged by */
     LIST(struct waiver) waivers;
     LIST(struct acceptance) acceptances;
     LIST(struct shortfall) shortfalls;
