@@ -157,11 +157,18 @@ int dial_rule_add(struct policy *policy, struct rule *rule)
     return list_add(policy->arena, &policy->dial_rules, rule);
 }
 
+static bool is_active(const struct rule *rule, enum cage_kind kind)
+{
+    return rule->kind == kind && rule->state == RULE_ACTIVE;
+}
+
 static const struct rule *find_entry(const struct policy *policy, enum cage_kind kind,
                                      const struct host_entry *wanted)
 {
-    FOR_EACH_RULE (rule, policy, kind) {
-        if (host_entry_covers(rule->host, wanted))
+    for (size_t i = 0; i < policy->dial_rules.count; i++) {
+        const struct rule *const rule = policy->dial_rules.items[i];
+
+        if (is_active(rule, kind) && host_entry_covers(rule->host, wanted))
             return rule;
     }
     return NULL;
@@ -186,8 +193,11 @@ static const struct rule *find_forward(const struct policy *policy, const struct
     if (strcmp(wanted->name, "localhost") != 0 && strcmp(wanted->name, "127.0.0.1") != 0 &&
         strcmp(wanted->name, "::1") != 0)
         return NULL;
-    FOR_EACH_RULE (rule, policy, kind) {
-        if (rule->target[0] != '\0' && rule->number == (uint64_t)wanted->port)
+    for (size_t i = 0; i < policy->dial_rules.count; i++) {
+        const struct rule *const rule = policy->dial_rules.items[i];
+
+        if (is_active(rule, kind) && rule->target[0] != '\0' &&
+            rule->number == (uint64_t)wanted->port)
             return rule;
     }
     return NULL;

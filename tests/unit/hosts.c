@@ -242,9 +242,8 @@ static struct decision decide(const char *list, const char *asked, const char *f
         struct rule *rule = arena_alloc(&arena, sizeof *rule);
 
         *rule = (struct rule){.kind = denies ? CAGE_DENY_HOST : CAGE_ALLOW_HOST,
-                              .index = policy.rules.count,
                               .host = entry_of(&arena, word + denies, !denies)};
-        ck_assert_int_eq(list_add(&arena, &policy.rules, rule), 0);
+        ck_assert_int_eq(dial_rule_add(&policy, rule), 0);
     }
     return decide_dial(&policy, &(struct question){CAGE_OP_DIAL, .endpoint = &endpoint,
                                                    .resolved = found != NULL ? &resolved : NULL});
