@@ -229,10 +229,11 @@ static int attend(struct service *service, const struct pollfd *fds, struct reco
     return fds[0].revents != 0 ? receive(service, record, error) : 1;
 }
 
-void services_watch(const struct services *services, struct pollfd *fds)
+int64_t services_watch(const struct services *services, struct pollfd *fds, int64_t deadline)
 {
     for (size_t i = 0; i < services->all.count; i++)
         watch(&services->all.items[i], fds + i * POLLS_PER_SERVICE);
+    return deadline;
 }
 
 int services_attend(struct services *services, const struct pollfd *fds, struct record *record,

@@ -25,7 +25,7 @@ MUST_CHECK int services_start(struct services *services, const struct run_reques
 MUST_CHECK int services_connect(struct services *services, const struct cage *cage,
                                 struct error *error);
 struct pollfd;
-void services_watch(const struct services *services, struct pollfd *fds);
+int64_t services_watch(const struct services *services, struct pollfd *fds, int64_t deadline);
 /* Fails if one has ended. */
 MUST_CHECK int services_attend(struct services *services, const struct pollfd *fds,
                                struct record *record, struct error *error);

@@ -175,8 +175,9 @@ static int64_t watch(const struct supervisor *supervisor, struct pollfd *fds)
     fds[POLL_EVENTS] = (struct pollfd){.fd = supervisor->cage.events, .events = POLLIN};
     fds[POLL_VET] = (struct pollfd){.fd = supervisor->cage.vet, .events = POLLIN};
     fds[POLL_STDERR] = (struct pollfd){.fd = has_lines ? STDERR_FILENO : -1, .events = POLLOUT};
-    services_watch(&supervisor->services, fds + POLL_SERVICES);
-    return look == NO_DEADLINE || (timeout != NO_DEADLINE && timeout < look) ? timeout : look;
+    return services_watch(
+        &supervisor->services, fds + POLL_SERVICES,
+        look == NO_DEADLINE || (timeout != NO_DEADLINE && timeout < look) ? timeout : look);
 }
 
 int supervisor_watch(struct supervisor *supervisor, struct error *error)
