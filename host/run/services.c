@@ -12,6 +12,9 @@
 
 enum { START_PATIENCE_MS = 60000, STOP_PATIENCE_MS = 5000 };
 
+/* Waking the supervisor for each report would cost a busy proxy a tenth of its speed. */
+enum { GATHER_MS = 10, REPORTS_PER_TURN = 256 };
+
 static int listen_outside(struct services *services, struct rule *rule, struct arena *arena,
                           struct error *error)
 {
@@ -220,19 +223,45 @@ static void watch(const struct service *service, struct pollfd *fds)
     fds[1] = (struct pollfd){.fd = service->messages, .events = POLLIN};
 }
 
+/* As receive(), for all that has gathered. */
+static int receive_reports(struct service *service, struct record *record, struct error *error)
+{
+    struct pollfd more = {.fd = service->channel, .events = POLLIN};
+
+    for (unsigned i = 0; i < REPORTS_PER_TURN; i++) {
+        const int result = receive(service, record, error);
+
+        if (result <= 0)
+            return result;
+        if (poll_until(&more, 1, 0, NULL) <= 0) {
+            service->heard_again_at = clock_now() + GATHER_MS;
+            break;
+        }
+    }
+    return 1;
+}
+
 /* As receive(). */
 static int attend(struct service *service, const struct pollfd *fds, struct record *record,
                   struct error *error)
 {
     if (fds[1].revents != 0)
         relay_messages(service, record);
-    return fds[0].revents != 0 ? receive(service, record, error) : 1;
+    return fds[0].revents != 0 ? receive_reports(service, record, error) : 1;
 }
 
 int64_t services_watch(const struct services *services, struct pollfd *fds, int64_t deadline)
 {
-    for (size_t i = 0; i < services->all.count; i++)
-        watch(&services->all.items[i], fds + i * POLLS_PER_SERVICE);
+    for (size_t i = 0; i < services->all.count; i++, fds += POLLS_PER_SERVICE) {
+        const struct service *const service = &services->all.items[i];
+
+        watch(service, fds);
+        if (service->heard_again_at <= clock_now())
+            continue;
+        fds[0].events = 0; /* its end still shows */
+        if (deadline == NO_DEADLINE || service->heard_again_at < deadline)
+            deadline = service->heard_again_at;
+    }
     return deadline;
 }
 

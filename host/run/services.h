@@ -6,8 +6,9 @@
 struct service {
     const char *instance;
     pid_t pid;
-    int channel;  /* listeners and the word to stop go out; events come in */
-    int messages; /* its stderr, so that it holds nothing of the caller's */
+    int channel;            /* listeners and the word to stop go out; events come in */
+    int messages;           /* its stderr, so that it holds nothing of the caller's */
+    int64_t heard_again_at; /* until then, its reports gather in the channel */
 };
 
 /* Zeroed, there are none. */
@@ -25,6 +26,7 @@ MUST_CHECK int services_start(struct services *services, const struct run_reques
 MUST_CHECK int services_connect(struct services *services, const struct cage *cage,
                                 struct error *error);
 struct pollfd;
+/* Returns when to call it again at the latest: the deadline, or sooner. */
 int64_t services_watch(const struct services *services, struct pollfd *fds, int64_t deadline);
 /* Fails if one has ended. */
 MUST_CHECK int services_attend(struct services *services, const struct pollfd *fds,
