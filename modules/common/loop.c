@@ -102,7 +102,7 @@ static int gather(struct loop *loop, int timeout)
 
 #endif
 
-static int64_t now(void)
+int64_t loop_now(void)
 {
     struct timespec time = {0};
 
@@ -126,7 +126,7 @@ void loop_close(struct loop *loop)
 
 static void sweep(struct loop *loop)
 {
-    const int64_t time = now();
+    const int64_t time = loop_now();
     int64_t earliest = INT64_MAX;
     struct task *task;
 
@@ -153,7 +153,7 @@ static int time_to_wait(const struct loop *loop)
     if (loop->deadline_count == 0)
         return -1;
 
-    const int64_t left = loop->next_sweep - now();
+    const int64_t left = loop->next_sweep - loop_now();
 
     return left < 0 ? 0 : left > INT_MAX ? INT_MAX : (int)left;
 }
@@ -247,7 +247,7 @@ void task_wake(struct task *task)
 void task_set_timeout(struct task *task, int64_t milliseconds)
 {
     task->loop->deadline_count -= task->deadline != 0;
-    task->deadline = milliseconds > 0 ? now() + milliseconds : 0;
+    task->deadline = milliseconds > 0 ? loop_now() + milliseconds : 0;
     task->loop->deadline_count += task->deadline != 0;
     task->expired = false;
     if (task->deadline != 0 && task->deadline < task->loop->next_sweep)

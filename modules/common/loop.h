@@ -54,6 +54,8 @@ int loop_turn(struct loop *loop);
 int channel_open(struct channel *channel, struct task *task, int fd);
 int set_nonblocking(int fd);
 
+/* In milliseconds, on a clock that never goes back. */
+int64_t loop_now(void);
 void loop_wake_all(struct loop *loop);
 void loop_close(struct loop *loop);
 void channel_close(struct channel *channel);

@@ -137,8 +137,7 @@ static bool use_addresses(struct client *client, const struct addrinfo *addresse
         else if (refused.size == 0)
             refused = found;
     }
-    lookup_release(&client->proxy->resolver, client->lookup);
-    client->lookup = NULL;
+    lookup_release(&client->lookup);
     if (client->dial.count > 0)
         return go_to(client, await_connection);
     if (refused.size == 0)
@@ -149,15 +148,15 @@ static bool use_addresses(struct client *client, const struct addrinfo *addresse
 
 static bool await_lookup(struct client *client)
 {
-    const struct lookup *lookup = client->lookup;
+    const struct query *query = client->lookup.query;
 
-    if (!lookup->done)
+    if (query->state != QUERY_DONE)
         return client->task.expired &&
                give_up(client, TIMED_OUT, "cannot resolve %s: no answer in time", whom(client));
-    if (lookup->error != 0)
+    if (query->error != 0)
         return give_up(client, UNREACHABLE, "cannot resolve %s: %s", whom(client),
-                       gai_strerror(lookup->error));
-    return use_addresses(client, lookup->addresses);
+                       gai_strerror(query->error));
+    return use_addresses(client, query->addresses);
 }
 
 bool connect_to_target(struct client *client, const struct cage_endpoint *target)
@@ -173,8 +172,7 @@ bool connect_to_target(struct client *client, const struct cage_endpoint *target
         dial_add(&client->dial, next_hop->form, next_hop->address);
         return go_to(client, await_connection);
     }
-    client->lookup = lookup_start(&client->proxy->resolver, next_hop->text, &client->task);
-    if (client->lookup == NULL)
+    if (lookup_start(&client->proxy->resolver, &client->lookup, next_hop->text, &client->task) < 0)
         return give_up(client, UNREACHABLE, "out of memory");
     task_set_timeout(&client->task, client->proxy->connect_timeout);
     return go_to(client, await_lookup);

@@ -16,8 +16,7 @@ void close_server(struct client *client, const char *failure)
                                   .bytes_sent = client->server.sent,
                                   .bytes_received = client->server.received));
     client->unreported = false;
-    lookup_release(&client->proxy->resolver, client->lookup);
-    client->lookup = NULL;
+    lookup_release(&client->lookup);
     peer_close(&client->server);
 }
 

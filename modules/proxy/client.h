@@ -52,7 +52,7 @@ struct client {
     struct cage_endpoint target;
     bool unreported; /* the target is allowed, and the report does not have it yet */
     const struct upstream *upstream;
-    struct lookup *lookup;
+    struct lookup lookup;
     struct dial dial;
     struct exchange exchange;
 };

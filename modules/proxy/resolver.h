@@ -1,19 +1,35 @@
-/* Looks names up with the system's resolver, on threads, so that none holds up the loop. */
+/*
+ * Looks names up with the system's resolver, on threads, so that none holds up the loop.
+ * Those who ask for one name at about the same time share the answer.
+ */
 #pragma once
 
 #include "../common/service.h"
 
 #include <netdb.h>
 
-struct lookup {
-    bool done;
+enum { DOMAIN_SLOTS = 1024 };
+
+struct query {
+    enum { QUERY_WAITING, QUERY_RUNNING, QUERY_DONE } state;
     int error; /* for gai_strerror() */
     struct addrinfo *addresses;
 
-    struct task *task; /* NULL once it is released */
-    bool started;
-    TAILQ_ENTRY(lookup) in_line;
+    LIST_HEAD(, lookup) lookups;
+    struct query_list *list; /* NULL once it is no longer shared */
+    TAILQ_ENTRY(query) in_list;
+    int64_t stale_at;
+    size_t domain_slot;
     char name[];
+};
+
+TAILQ_HEAD(query_list, query);
+
+/* One task's share in a query. */
+struct lookup {
+    struct query *query; /* NULL if there is none */
+    struct task *task;
+    LIST_ENTRY(lookup) among_all;
 };
 
 struct worker_pipes {
@@ -27,14 +43,19 @@ struct resolver {
     int jobs;
     struct worker_pipes worker_pipes;
     size_t threads;
-    size_t running;
-    TAILQ_HEAD(, lookup) waiting;
+    size_t running_count;
+    size_t answered_count;
+    uint8_t running_in_domain[DOMAIN_SLOTS];
+    struct query_list waiting;
+    struct query_list running;
+    struct query_list answered; /* the oldest first */
 };
 
-/* Returns -1 with errno on failure. */
+/* These two return -1 with errno on failure. */
 int resolver_open(struct resolver *resolver, struct loop *loop);
-void resolver_close(struct resolver *resolver);
-/* Wakes the task when it is done. NULL means no memory. */
-struct lookup *lookup_start(struct resolver *resolver, const char *name, struct task *task);
+/* Unless the query is done already, the task is woken when it is. */
+int lookup_start(struct resolver *resolver, struct lookup *lookup, const char *name,
+                 struct task *task);
 /* At any time. */
-void lookup_release(struct resolver *resolver, struct lookup *lookup);
+void lookup_release(struct lookup *lookup);
+void resolver_close(struct resolver *resolver);

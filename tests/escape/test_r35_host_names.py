@@ -52,10 +52,21 @@ def test_a_name_that_turns_inward_needs_an_address_entry(cage, lab, address):
     lab.dns.names["a.test"] = [address, PUBLIC]
     assert inside.tunnel("a.test:80").recv(99) == b"reached\n"
     lab.dns.names["a.test"] = [address]
+    wait_until(lambda: " 200 " not in inside.ask(b"a.test:80"), "the first answer to go stale")
     assert "403 Forbidden (cagestack: its address 127.0.0.1 is not public" in inside.ask(b"a.test:80")
     assert local.connections == []
     assert "--allow-host 127.0.0.1" in inside.finish()[0]
     assert Inside(cage, *allow("a.test", "127.0.0.1")).tunnel("a.test:80").recv(99) == b"reached\n"
+
+
+def test_a_shared_answer_is_checked_for_each_connection(cage, lab):
+    lab.dns.names["a.test"] = ["127.0.0.1"]
+    lab.tcp("127.0.0.1", 80)
+    closed = lab.tcp("127.0.0.1", 443)
+    inside = Inside(cage, *allow("a.test", "127.0.0.1:80"))
+    clients = [inside.send(b"CONNECT a.test:%d HTTP/1.1\r\n\r\n" % port) for port in (80, 443) * 3]
+    assert [read_head(client)[9:12] for client in clients] == [b"200", b"403"] * 3
+    assert closed.connections == []
 
 
 def test_the_host_header_must_agree(cage, lab):

@@ -202,15 +202,34 @@ def test_a_slow_look_up_holds_up_nobody_and_each_address_is_tried(lab, inside):
 
 
 def test_look_ups_may_outlast_their_clients_and_the_run(cage, lab):
-    """There are more than the resolver has threads, so some are given up while they wait."""
-    lab.dns.names["slow.a.test"] = None
+    """There are more than one domain gets threads, so some are given up while they wait."""
+    lab.dns.names = {f"slow{number}.a.test": None for number in range(80)}
     lab.tcp(PUBLIC, 80)
-    inside = Inside(cage, *allow(PUBLIC, "slow.a.test"), *setting(connect_timeout=1))
-    clients = [inside.send(b"CONNECT slow.a.test:80 HTTP/1.1\r\n\r\n") for _ in range(80)]
+    inside = Inside(cage, *allow(PUBLIC, "*.a.test"), *setting(connect_timeout=1))
+    clients = [inside.send(f"CONNECT {name}:80 HTTP/1.1\r\n\r\n".encode()) for name in lab.dns.names]
     assert {read_head(client)[:12] for client in clients} == {b"HTTP/1.1 504"}
-    clients.append(inside.send(b"CONNECT slow.a.test:80 HTTP/1.1\r\n\r\n"))
+    clients.append(inside.send(b"CONNECT slow0.a.test:80 HTTP/1.1\r\n\r\n"))
     assert inside.tunnel(WEB).recv(99) == b"reached\n"
     assert inside.finish()[0] == ""
+
+
+@pytest.mark.parametrize("slow, threads, lively", [("slow.a.test", 1, "b.a.test"), ("slow{}.a.test", 64, "b.test")])
+def test_a_silent_name_or_domain_leaves_threads_for_others(cage, lab, slow, threads, lively):
+    names = [slow.format(number) for number in range(300)]
+    lab.dns.names = {**dict.fromkeys(names), lively: [PUBLIC]}
+    lab.tcp(PUBLIC, 80)
+    inside = Inside(cage, *allow("*.a.test", "b.test"))
+    waiting = [inside.send(f"CONNECT {name}:80 HTTP/1.1\r\n\r\n".encode()) for name in names]
+    wait_until(lambda: len(dict(lab.dns.asked)) >= threads, "the look-ups")
+    assert inside.tunnel(f"{lively}:80").recv(99) == b"reached\n"
+    assert len(dict(lab.dns.asked)) == threads + 1 and select.select(waiting[:9], [], [], 0)[0] == []
+
+
+def test_a_failed_look_up_is_not_remembered(lab, inside):
+    lab.tcp(PUBLIC, 80)
+    assert " 502 " in inside.ask(b"new.a.test:80")
+    lab.dns.names["new.a.test"] = [PUBLIC]
+    assert " 200 " in inside.ask(b"new.a.test:80")
 
 
 def test_a_burst_of_look_ups_all_finish(lab, inside):
