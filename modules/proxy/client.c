@@ -7,6 +7,9 @@
 /* Past the limit, this many more are accepted only to be told why they are refused. */
 enum { SPARE_CONNECTIONS = 64, MOST_CONNECTIONS = 1 << 20, LONGEST_TIMEOUT = 1 << 24 };
 
+/* Each client has room for usual heads. Larger ones borrow from a store that all share. */
+enum { OWN_BUFFERS = 8 * 1024, SHARED_BUFFERS = 8 * 1024 * 1024 };
+
 void close_server(struct client *client, const char *failure)
 {
     if (client->unreported)
@@ -26,8 +29,25 @@ static void end_client(struct client *client)
     close_server(client, NULL);
     bytes_free(&client->exchange.head);
     task_end(&client->task);
+    client->proxy->borrowed -= client->borrowed;
     client->proxy->service.open--;
     free(client);
+}
+
+/* Returns false, and counts nothing, if the store lacks what its buffers have grown by. */
+static bool count_buffers(struct client *client)
+{
+    const size_t held = client->cage.in.capacity + client->cage.out.capacity +
+                        client->server.in.capacity + client->server.out.capacity +
+                        client->exchange.head.capacity;
+    const size_t borrowed = held > OWN_BUFFERS ? held - OWN_BUFFERS : 0;
+    const size_t total = client->proxy->borrowed - client->borrowed + borrowed;
+
+    if (total > SHARED_BUFFERS)
+        return false;
+    client->proxy->borrowed = total;
+    client->borrowed = borrowed;
+    return true;
 }
 
 static void step_client(struct task *task)
@@ -36,6 +56,8 @@ static void step_client(struct task *task)
 
     while (client->stage != NULL && client->stage(client))
         continue;
+    if (client->stage != NULL && !count_buffers(client))
+        shed(client);
 
     const enum service_phase phase = client->proxy->service.phase;
     const bool delivering = client->tunnelling && !client->server.shut;

@@ -18,6 +18,7 @@ struct proxy {
     struct resolver resolver;
     struct routes routes;
     size_t max_connections;
+    size_t borrowed; /* the sum of the clients' */
     int64_t handshake_timeout;
     int64_t connect_timeout;
 };
@@ -47,6 +48,7 @@ struct client {
     enum { SPEAKS_HTTP, SPEAKS_CONNECT, SPEAKS_SOCKS } protocol;
     bool over_limit;
     bool tunnelling;
+    size_t borrowed; /* bytes of buffer beyond its own */
     struct peer cage;
     struct peer server;
     struct cage_endpoint target;
@@ -85,6 +87,8 @@ bool refuse(struct client *client, enum failure failure, struct text host, uint1
             const char *reason, const char *remedy);
 bool refuse_input(struct client *client, enum failure failure, const char *reason);
 bool give_up(struct client *client, enum failure failure, const char *format, ...) CAGE_PRINTF(3);
+/* Frees its buffers, now or at its end, which then comes next. */
+void shed(struct client *client);
 /* Delivers what is queued for the cage, and closes. */
 bool say_farewell(struct client *client);
 void add_socks_reply(struct bytes *out, uint8_t code);

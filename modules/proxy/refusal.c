@@ -132,6 +132,24 @@ bool refuse_input(struct client *client, enum failure failure, const char *reaso
                   client->tunnelling ? client->target.port : 0, reason, NULL);
 }
 
+void shed(struct client *client)
+{
+    static const char reason[] = "too many large requests or responses are unfinished";
+    const bool awaits_reply = client->stage == read_request && client->cage.out.length == 0;
+
+    bytes_free(&client->cage.in);
+    if (awaits_reply) {
+        (void)refuse_input(client, TOO_MANY, reason);
+        task_wake(&client->task);
+        return;
+    }
+    /* A reply might land in the middle of another. */
+    peer_abort(&client->cage);
+    peer_abort(&client->server);
+    close_server(client, reason);
+    client->stage = NULL;
+}
+
 bool give_up(struct client *client, enum failure failure, const char *format, ...)
 {
     char reason[REASON_LIMIT];

@@ -188,6 +188,20 @@ def test_heads_and_hellos_are_limited_in_size_and_time(cage, lab):
     assert idle.recv(99) == b"still open"
 
 
+def test_large_heads_share_a_bounded_store(cage, lab):
+    lab.tcp(PUBLIC, 80)
+    inside = Inside(cage, *allow(PUBLIC))
+    large = f"CONNECT {WEB} HTTP/1.1\r\nA: {'a' * 32000}\r\n".encode()
+    clients = [inside.send(large) for _ in range(400)]
+    assert inside.tunnel(WEB).recv(99) == b"reached\n"
+    for client in clients:
+        client.sendall(b"\r\n")
+    answers = [read_head(client)[9:12] for client in clients]
+    assert set(answers) == {b"200", b"503"} and answers.count(b"200") > 100
+    assert read_head(inside.send(large + b"\r\n")) == ESTABLISHED
+    assert "too many large requests" in inside.finish()[0]
+
+
 def test_a_slow_look_up_holds_up_nobody_and_each_address_is_tried(lab, inside):
     lab.dns.names = {"slow.a.test": None, "two.a.test": [PUBLIC, OTHER_PUBLIC], "dead.a.test": [PUBLIC]}
     lab.tcp(OTHER_PUBLIC, 80)
