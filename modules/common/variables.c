@@ -21,7 +21,8 @@ static int add_row(const struct cage_host *host, struct cage_instance *self,
 
         at = path + length + (path[length] != '\0');
         /* Programs are pointed at /dev/null to make them read nothing. */
-        if (*path != '/' || strncmp(path, "/dev/null", length) == 0)
+        if (*path != '/' ||
+            (length == strlen("/dev/null") && memcmp(path, "/dev/null", length) == 0))
             continue;
         if (asprintf(&target, "%.*s%s", (int)length, path, row->below) < 0)
             return host->fail(self, NULL, "out of memory");

@@ -2,6 +2,7 @@
 
 import pytest
 
+from harness.layers import active_rules
 from harness.world import SECRET
 
 SECRET_VARIABLES = {
@@ -49,6 +50,14 @@ def test_credential_files_cannot_be_read(world, cage):
     assert cage.denies(script, flags=["--read", world.home]).stdout == "started\nplain"
     waived = cage.sh(script, flags=["--read", world.home, "--waive", "secrets"]).ok()
     assert waived.stdout == SECRET * 3 + "plain"
+
+
+def test_only_dev_null_itself_is_no_place_for_credentials(world):
+    def is_hidden(path):
+        return any(rule["target"] == path for rule in active_rules(world, env={"GNUPGHOME": path})
+                   if rule["entry"] == ".gnupg")
+
+    assert [is_hidden(path) for path in ("/d", "/dev/nul", "/dev/null", "/dev/null2")] == [True, True, False, True]
 
 
 def test_moved_credential_files_cannot_be_read(world, cage):
