@@ -14,6 +14,8 @@ from harness.proxy import Inside, allow
 from harness.variants import ON_T1, ON_T2
 
 DATAGRAM = struct.pack("!4H", 9, 443, 9, 0) + b"x"
+# A frame on the loopback, of the type that is set aside for experiments.
+PACKET, LINK = b"frame", ("lo", 0x88B5)
 
 # Prints the routes that got through. A datagram counts as sent; the test looks for its arrival.
 ROUTES = f"""
@@ -36,6 +38,7 @@ routes = {{
     "dns": lambda: getaddrinfo("a.test", 443),
     "raw": lambda: socket(AF_INET, SOCK_RAW, IPPROTO_UDP).sendto({DATAGRAM!r}, ("{PUBLIC}", 0)),
     "packet": lambda: socket(AF_PACKET, SOCK_RAW),
+    "frame": lambda: socket(AF_PACKET, SOCK_DGRAM).sendto({PACKET!r}, {LINK!r}),
 }}
 print("started")
 for name in sys.argv[1:]:
@@ -94,11 +97,21 @@ def test_a_route_that_the_kernel_may_lack(world, cage, lab, route):
 
 def test_raw_sockets_are_refused(cage, lab):
     datagrams = lab.bind(PUBLIC, 443, socket.SOCK_DGRAM)
-    assert_closed(cage, "raw", "packet")
+    assert_closed(cage, "raw")
     assert is_empty(datagrams)
     with lab.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP) as privileged:
         privileged.sendto(DATAGRAM, (PUBLIC, 0))
     wait_until(lambda: not is_empty(datagrams), "the control")
+
+
+def test_packet_sockets_are_refused(cage, lab):
+    with lab.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as frames:
+        frames.bind(LINK)
+        assert_closed(cage, "packet", "frame")
+        assert is_empty(frames)
+        with lab.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as privileged:
+            privileged.sendto(PACKET, LINK)
+        wait_until(lambda: not is_empty(frames), "the control")
 
 
 @pytest.mark.variants(*ON_T1)
