@@ -373,6 +373,66 @@ static int check_host_spellings(const struct judge *judge)
     return 0;
 }
 
+/* The proxy module's choice of upstream, or NULL. */
+static const struct value *upstream_of(const struct config_entry *entry)
+{
+    if (strcmp(entry->module->name, "proxy") != 0)
+        return NULL;
+    for (size_t i = 0; i < entry->module->option_count; i++) {
+        if (strcmp(entry->module->options[i].name, "upstream") == 0 && entry->values[i].count > 0)
+            return &entry->values[i].items[0];
+    }
+    return NULL;
+}
+
+/* What names the upstream, or NULL if there is none. Never its URL, which may hold a login. */
+static const char *upstream_source(const struct value *upstream)
+{
+    static const char *const variables[] = {"https_proxy", "HTTPS_PROXY", "http_proxy",
+                                            "HTTP_PROXY",  "all_proxy",   "ALL_PROXY"};
+
+    if (strcmp(upstream->shown.text, "auto") != 0)
+        return strcmp(upstream->shown.text, "none") != 0 ? "proxy.upstream" : NULL;
+    for (size_t i = 0; i < COUNT_OF(variables); i++) {
+        const char *const value = getenv(variables[i]);
+
+        if (value != NULL && value[0] != '\0')
+            return variables[i];
+    }
+    return NULL;
+}
+
+/* An upstream gets all the traffic and can pass it anywhere, so it is the site's to choose. */
+static int check_upstream(const struct judge *judge, const struct config_entry *entry,
+                          const struct origin *ceiling)
+{
+    const struct value *const upstream = upstream_of(entry);
+    const char *const source = upstream != NULL ? upstream_source(upstream) : NULL;
+    AUTO_BUFFER struct buffer what = {0};
+
+    if (source == NULL ||
+        (upstream->origin.layer != LAYER_BUILT_IN && !site_binds(judge->site, &upstream->origin)))
+        return 0;
+    buffer_printf(&what, "%s names an upstream proxy", source);
+    return site_refuse(&upstream->origin, buffer_text(&what), "that would get around the ceiling",
+                       ceiling, judge->error);
+}
+
+static int check_upstreams(const struct judge *judge)
+{
+    const struct origin *ceiling = NULL;
+
+    for (size_t i = 0; ceiling == NULL && i < judge->site->files.count; i++)
+        ceiling = judge->site->files.items[i]->ceilings[CEILING_HOSTS].origin;
+    if (ceiling == NULL || judge->policy->network != CAGE_NET_PROXY)
+        return 0;
+    for (size_t i = 0; i < judge->config->entries.count; i++) {
+        if (check_upstream(judge, judge->config->entries.items[i], ceiling) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static bool allows_more(const struct rule *rule)
 {
     return rule->state == RULE_ACTIVE &&
@@ -392,7 +452,7 @@ int config_check_policy(const struct config *config, const struct policy *policy
         judge.account.home = judge.account.home_as_named = own_home;
     if (has_limits)
         judge.locked_files = find_locked_files(&judge);
-    if (check_host_spellings(&judge) < 0)
+    if (check_host_spellings(&judge) < 0 || check_upstreams(&judge) < 0)
         return -1;
     for (size_t i = 0; i < policy->rules.count; i++) {
         const struct rule *const rule = policy->rules.items[i];

@@ -145,6 +145,37 @@ def test_ceilings(world, ceilings, within, beyond):
 
 
 @pytest.mark.parametrize("layer", LAYERS)
+def test_a_hosts_ceiling_rules_out_a_later_layers_upstream(world, layer):
+    proxy = {"module": "proxy", "allow": "example.org", "upstream": "http://me:hush@relay.test:3128"}
+    flags, path = as_layer(world, layer, {"stack": [proxy]})
+    ask(world, *flags).ok()
+    ceiling = site(world, "ceilings: {hosts: [example.org]}")
+    result = ask(world, *flags)
+    refused(result, f"{path}:1:", "upstream", f"{ceiling}:1:")
+    assert "hush" not in result.stderr
+    ask(world, *flags, "--set", "proxy.upstream=none").ok()
+
+
+def test_under_a_hosts_ceiling_only_the_site_chooses_an_upstream(world):
+    def limit(**options):
+        site(world, json.dumps({"ceilings": {"hosts": ["example.org"]}, "stack": [{"module": "proxy", **options}]}))
+
+    url, flags = "http://me:hush@relay.test:3128", ["--allow-host", "example.org"]
+    limit()
+    for name in ("https_proxy", "http_proxy", "all_proxy", "HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"):
+        refused(ask(world, *flags, env={name: url}), name, "ceiling")
+    ask(world, env={"https_proxy": url}).ok()
+    for choice in ("http://site.test:3128", "none", "auto"):
+        limit(upstream=choice)
+        ask(world, *flags, env={"https_proxy": url}).ok()
+        result = ask(world, *flags, "--set", f"proxy.upstream={url}")
+        refused(result, "ceiling")
+        assert "hush" not in result.stderr
+    limit(upstream="none")
+    refused(ask(world, *flags, "--set", "proxy.upstream=auto", env={"https_proxy": url}), "ceiling")
+
+
+@pytest.mark.parametrize("layer", LAYERS)
 def test_a_ceiling_binds_every_later_layer(world, layer):
     ceiling = site(world, "ceilings: {read: [.]}")
     ask(world, *as_layer(world, layer, {})[0]).ok()
