@@ -4,6 +4,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 /* Past the limit, this many more are accepted only to be told why they are refused. */
 enum { SPARE_CONNECTIONS = 64, MOST_CONNECTIONS = 1 << 20, LONGEST_TIMEOUT = 1 << 24 };
 
@@ -23,6 +27,17 @@ void close_server(struct client *client, const char *failure)
     peer_close(&client->server);
 }
 
+/* glibc keeps freed memory that lies below any still in use. */
+static void shrink_after_flood(struct proxy *proxy)
+{
+    if (!proxy->was_flooded || proxy->borrowed > 0)
+        return;
+    proxy->was_flooded = false;
+#ifdef __GLIBC__
+    (void)malloc_trim(0);
+#endif
+}
+
 static void end_client(struct client *client)
 {
     peer_close(&client->cage);
@@ -30,6 +45,7 @@ static void end_client(struct client *client)
     bytes_free(&client->exchange.head);
     task_end(&client->task);
     client->proxy->borrowed -= client->borrowed;
+    shrink_after_flood(client->proxy);
     client->proxy->service.open--;
     free(client);
 }
@@ -46,6 +62,7 @@ static bool count_buffers(struct client *client)
     if (total > SHARED_BUFFERS)
         return false;
     client->proxy->borrowed = total;
+    client->proxy->was_flooded |= total > SHARED_BUFFERS / 8;
     client->borrowed = borrowed;
     return true;
 }

@@ -19,6 +19,7 @@ struct proxy {
     struct routes routes;
     size_t max_connections;
     size_t borrowed; /* the sum of the clients' */
+    bool was_flooded;
     int64_t handshake_timeout;
     int64_t connect_timeout;
 };
