@@ -81,8 +81,16 @@ static const struct rule *displaced(const struct policy *policy, const struct qu
 static const struct rule *first_match(const rule_list *rules, const char *path, unsigned matches,
                                       bool any_case)
 {
+    if (rules->count == 0)
+        return NULL;
+
+    const struct name_keys keys = name_keys_of(path);
+
     for (size_t i = 0; i < rules->count; i++) {
-        if ((name_pattern_match(rules->items[i]->pattern, path, path, any_case) & matches) != 0)
+        const struct name_pattern *const pattern = rules->items[i]->pattern;
+
+        if (name_pattern_may_match(pattern, &keys) &&
+            (name_pattern_match(pattern, path, path, any_case) & matches) != 0)
             return rules->items[i];
     }
     return NULL;

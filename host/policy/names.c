@@ -4,6 +4,37 @@
 
 #include <string.h>
 
+/* Every path has this key. */
+enum { ANY_NAME = 0 };
+
+static char lower(char letter)
+{
+    return letter >= 'A' && letter <= 'Z' ? (char)(letter + ('a' - 'A')) : letter;
+}
+
+static uint8_t key_of(char one, char other)
+{
+    return (uint8_t)((unsigned char)lower(one) * 37U + (unsigned char)lower(other));
+}
+
+/* A name has a key for its first two bytes, and one for its last. */
+static uint8_t head_key(const char *name, size_t length)
+{
+    return key_of(name[0], length > 1 ? name[1] : '/');
+}
+
+static uint8_t tail_key(const char *name, size_t length)
+{
+    return key_of('/', name[length - 1]);
+}
+
+static uint8_t part_key(const struct name_part *part)
+{
+    if (part->star == NULL || part->star - part->text >= 2)
+        return head_key(part->text, part->length);
+    return part->text[part->length - 1] != '*' ? tail_key(part->text, part->length) : ANY_NAME;
+}
+
 const char *name_pattern_parse(struct arena *arena, const char *text, const char *stops,
                                const struct name_pattern **pattern)
 {
@@ -30,13 +61,9 @@ const char *name_pattern_parse(struct arena *arena, const char *text, const char
             return "out of memory";
         text += length;
     } while (*text++ != '\0');
+    parsed->key = part_key(&parsed->parts.items[0]);
     *pattern = parsed;
     return NULL;
-}
-
-static char lower(char letter)
-{
-    return letter >= 'A' && letter <= 'Z' ? (char)(letter + ('a' - 'A')) : letter;
 }
 
 bool name_equal(const char *left, const char *right, size_t length, bool any_case)
@@ -80,6 +107,28 @@ static size_t component_length(const char *name)
     while (name[length] != '/' && name[length] != '\0')
         length++;
     return length;
+}
+
+static void add_key(struct name_keys *keys, uint8_t key)
+{
+    keys->bits[key / 64] |= UINT64_C(1) << key % 64;
+}
+
+struct name_keys name_keys_of(const char *path)
+{
+    struct name_keys keys = {0};
+
+    add_key(&keys, ANY_NAME);
+    while (*path != '\0') {
+        const size_t length = component_length(path);
+
+        if (length > 0) {
+            add_key(&keys, head_key(path, length));
+            add_key(&keys, tail_key(path, length));
+        }
+        path += length > 0 ? length : 1;
+    }
+    return keys;
 }
 
 static unsigned match_from(const struct matching *matching, size_t index, const char *at);

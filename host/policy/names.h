@@ -3,6 +3,8 @@
 
 #include "util/arena.h"
 
+#include <stdint.h>
+
 struct name_part {
     const char *text; /* not terminated */
     size_t length;
@@ -14,6 +16,12 @@ struct name_pattern {
     LIST(struct name_part) parts;
     const char *stops; /* the names that "**" takes only as its first component, or NULL */
     bool literal;
+    uint8_t key; /* shared by every name that the first part matches */
+};
+
+/* The keys of a path's components, in any letter case. */
+struct name_keys {
+    uint64_t bits[(UINT8_MAX + 1) / 64];
 };
 
 enum name_match {
@@ -29,6 +37,15 @@ const char *name_pattern_parse(struct arena *arena, const char *text, const char
 /* A set of enum name_match. A match that ends before ignore_before, within path, is left out. */
 unsigned name_pattern_match(const struct name_pattern *pattern, const char *path,
                             const char *ignore_before, bool any_case);
+struct name_keys name_keys_of(const char *path);
+
+/* If not, name_pattern_match() gives 0 for the path. Most patterns are ruled out this way. */
+static inline bool name_pattern_may_match(const struct name_pattern *pattern,
+                                          const struct name_keys *keys)
+{
+    return (keys->bits[pattern->key / 64] >> pattern->key % 64 & 1) != 0;
+}
+
 /* The slash at which the first such match starts, or the end of the path. */
 const char *name_pattern_start(const struct name_pattern *pattern, const char *path,
                                const char *ignore_before, bool any_case);

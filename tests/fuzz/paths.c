@@ -35,7 +35,10 @@ static void check_pattern(struct arena *arena, const char *text, const char *pat
 
     const char *const beneath = arena_printf(arena, "%s/x", path);
     const unsigned exact = name_pattern_match(pattern, path, path, false);
+    const struct name_keys keys = name_keys_of(path);
 
+    require(name_pattern_may_match(pattern, &keys) ||
+            name_pattern_match(pattern, path, path, true) == 0);
     require((exact & ~name_pattern_match(pattern, path, path, true)) == 0);
     if (beneath != NULL && (exact & (NAME_IS | NAME_COVERS)) != 0)
         require((name_pattern_match(pattern, beneath, beneath, false) & NAME_COVERS) != 0);

@@ -38,6 +38,39 @@ START_TEST(patterns_match_whole_components)
 }
 END_TEST
 
+/* Every short name against every short pattern, with each place of the star. */
+START_TEST(keys_rule_out_no_match)
+{
+    static const char *const patterns[] = {"a",   "aB",  ".ab", "*",    "a*",   "*B",   "a*b",
+                                           "ab*", "*.a", ".*",  "ab*.", "*/aB", "\xc5*"};
+    static const char letters[] = "aAbB./\xc5";
+    const size_t base = sizeof letters;
+    AUTO_ARENA struct arena arena = {0};
+
+    for (size_t i = 0; i < COUNT_OF(patterns); i++) {
+        const struct name_pattern *pattern = NULL;
+        size_t matched = 0;
+        size_t missed = 0;
+
+        ck_assert_ptr_null(name_pattern_parse(&arena, patterns[i], NULL, &pattern));
+        for (size_t n = 0; n < base * base * base * base; n++) {
+            const char path[] = {'/',
+                                 letters[n % base],
+                                 letters[n / base % base],
+                                 letters[n / base / base % base],
+                                 letters[n / base / base / base],
+                                 '\0'};
+            const struct name_keys keys = name_keys_of(path);
+            const bool match = name_pattern_match(pattern, path, path, true) != 0;
+
+            matched += match;
+            missed += match && !name_pattern_may_match(pattern, &keys);
+        }
+        ck_assert_msg(matched > 0 && missed == 0, "%s", patterns[i]);
+    }
+}
+END_TEST
+
 static const char *const malformed[] = {"/a", "a/", "a//b", "a/../b", ".", "**", "a/**", "a*b*"};
 
 START_TEST(malformed_patterns_are_refused)
@@ -217,6 +250,7 @@ END_TEST
 void unit_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, patterns_match_whole_components, 0, COUNT_OF(matches));
+    tcase_add_test(tests, keys_rule_out_no_match);
     tcase_add_loop_test(tests, malformed_patterns_are_refused, 0, COUNT_OF(malformed));
     tcase_add_loop_test(tests, decisions_do_not_depend_on_order, 0, COUNT_OF(answers));
     tcase_add_test(tests, a_directory_that_leaves_a_lax_tree_is_copied);
