@@ -216,7 +216,7 @@ static bool visit_names(struct search *search)
     const struct question *const question = search->question;
     const rule_list *const names = &search->policy->names;
     const char *const start = workspace_end(search->policy, search->path);
-    const bool has_dot_name = strstr(search->path, "/.") != NULL;
+    const struct name_keys keys = name_keys_of(search->path);
 
     /* Names without an anchor may go, so that rm -rf and git clean work. */
     if (question->op == CAGE_OP_REMOVE || question->op == CAGE_OP_MOVE_OUT)
@@ -224,7 +224,7 @@ static bool visit_names(struct search *search)
     for (size_t i = 0; i < names->count; i++) {
         const struct rule *const rule = names->items[i];
 
-        if (rule->target[0] == '.' && !has_dot_name)
+        if (!name_pattern_may_match(rule->pattern, &keys))
             continue;
 
         unsigned match =
