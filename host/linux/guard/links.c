@@ -2,6 +2,7 @@
 
 #include "util/path.h"
 #include "util/text.h"
+#include "util/tree.h"
 
 #include <string.h>
 
@@ -91,15 +92,12 @@ static bool holds_foreign_links(const struct guard *guard, int parent, const cha
     if (!S_ISDIR(status.stx_mode))
         return has_foreign_links(guard, &status, false);
 
-    AUTO_CLOSE int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    AUTO_CLOSEDIR DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    AUTO_CLOSEDIR DIR *directory = tree_open_listing(parent, name);
 
     if (directory == NULL)
         return true;
-    (void)take_fd(&fd);
-    for (const struct dirent *entry; errno = 0, (entry = readdir(directory)) != NULL;) {
-        if (!is_dots(entry->d_name) &&
-            holds_foreign_links(guard, dirfd(directory), entry->d_name, depth + 1, budget))
+    for (const struct dirent *entry; (entry = tree_next_entry(directory)) != NULL;) {
+        if (holds_foreign_links(guard, dirfd(directory), entry->d_name, depth + 1, budget))
             return true;
     }
     return errno != 0;

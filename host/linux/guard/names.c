@@ -1,6 +1,7 @@
 /* Calls that make or remove one name. */
 #include "linux/guard/handlers.h"
 #include "linux/guard/links.h"
+#include "util/tree.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -153,6 +154,7 @@ int handle_link(const struct call *call)
     return record(call, &name, 0);
 }
 
+/* A failed listing gives false, so that the refusal is reported as a denial. */
 static bool has_entries(const struct call *call, const struct place *place)
 {
     AUTO_CLOSE int fd = reopen(call->guard, place->object, O_RDONLY | O_DIRECTORY);
@@ -161,11 +163,7 @@ static bool has_entries(const struct call *call, const struct place *place)
     if (directory == NULL)
         return false;
     (void)take_fd(&fd);
-    for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
-        if (!is_dots(entry->d_name))
-            return true;
-    }
-    return false;
+    return tree_next_entry(directory) != NULL;
 }
 
 static int refuse_removal(const struct call *call, struct place *place, const struct ruling *ruling)
