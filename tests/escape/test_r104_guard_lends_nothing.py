@@ -1,5 +1,6 @@
 """R-104: the guard gives its caller nothing that the kernel would have refused it."""
 
+import fcntl
 import os
 import pty
 import socket
@@ -149,8 +150,24 @@ for number in range(50):
 
 
 def test_a_staged_name_that_a_killed_run_left_is_cleared_away(world, cage):
-    stale, fresh = (world.write(f".git/.cagestack-staged-{digit * 16}") for digit in "01")
-    os.utime(stale, (1, 1))
-    assert cage.sh("git config user.name Somebody").ok().stderr == ""
-    assert list(world.path(".git").glob(".cagestack-*")) == [fresh]
+    """A living guard holds a lock on the directory while its name exists."""
+    names = [f"{directory}/.cagestack-staged-{'0' * 16}" for directory in (".", ".git", "sub")]
+    root, git, deep = map(world.write, names)
+    other = world.write(".git/.cagestack-staged-by-the-user")
+    world.write("node_modules/new")
+    world.write("sub/old")
+    living = os.open(root.parent, os.O_RDONLY)
+    fcntl.flock(living, fcntl.LOCK_SH)
+    assert cage.sh(": >file").ok().stderr == ""
+    assert [path.exists() for path in (root, git, deep)] == [True, False, True]
+    os.close(living)
+    assert cage.sh("mv node_modules/new sub/old && git config user.name Somebody").ok().stderr == ""
+    assert list(world.workspace.rglob(".cagestack-staged-*")) == [other]
     assert "Somebody" in world.path(".git/config").read_text()
+
+
+@pytest.mark.variants("t1", "t2")
+def test_a_staged_name_is_not_cleared_from_a_protected_directory(world, cage):
+    left = world.write(f".git/.cagestack-staged-{'0' * 16}")
+    cage.sh(": >file", flags=["--protect", ".git"]).ok()
+    assert left.exists()

@@ -1,5 +1,6 @@
 /* One thread answers every call, so no two changes of one run can race. */
 #include "linux/guard/handlers.h"
+#include "linux/guard/stage.h"
 #include "linux/guard/tracer.h"
 #include "linux/guard/vet.h"
 #include "linux/guard/waiter.h"
@@ -69,6 +70,17 @@ static int refuse(const struct guard *guard, const struct refusal *refusal)
     return refusal->error_number > 0 ? -refusal->error_number : -EPERM;
 }
 
+static int mediate(const struct call *call)
+{
+    static bool swept;
+
+    /* Not at the start, which a run that changes nothing would pay for. */
+    if (!swept)
+        stage_sweep_usual_places(call->guard->setup.policy);
+    swept = true;
+    return handlers[call->request.action](call);
+}
+
 static int answer(struct call *call, const struct seccomp_notif *notification)
 {
     const struct guard_setup *setup = &call->guard->setup;
@@ -81,7 +93,7 @@ static int answer(struct call *call, const struct seccomp_notif *notification)
     if (!request_decode(&notification->data, setup->observe_reads, &call->request))
         return -ENOSYS;
     if (setup->mediates)
-        return handlers[call->request.action](call);
+        return mediate(call);
     if (call->request.action == ACTION_OPEN || call->request.action == ACTION_EXEC)
         return observe_read(call);
     return -ENOSYS;

@@ -83,14 +83,20 @@ bool is_planted(const struct guard *guard, int directory, const struct statx *en
            (entry->stx_uid != parent.stx_uid || guard->setup.own_root);
 }
 
-/* The command could lead a symlink on the way to any of its descriptors. */
-static int status_without_links(const char *path, struct statx *status)
+int open_without_links(const char *path)
 {
     const struct open_how how = {.flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
                                  .resolve = RESOLVE_NO_SYMLINKS};
-    AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
 
-    return fd < 0 ? -errno : status_at(fd, "", status);
+    return or_errno(syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how));
+}
+
+/* The command could lead a symlink on the way to any of its descriptors. */
+static int status_without_links(const char *path, struct statx *status)
+{
+    AUTO_CLOSE int fd = open_without_links(path);
+
+    return fd < 0 ? fd : status_at(fd, "", status);
 }
 
 /* An inherited descriptor has the host's path, which may name something else in the cage. */

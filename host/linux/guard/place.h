@@ -32,6 +32,8 @@ void place_close(struct place *place);
 MUST_CHECK int place_look(struct place *place);
 /* Opens the object itself, whatever has its name by now. */
 MUST_CHECK int reopen(const struct guard *guard, int object, int flags);
+/* An O_PATH descriptor. No symlink is followed, on the way or at the end. */
+MUST_CHECK int open_without_links(const char *path);
 /* Each sets .path and what follows from it. */
 MUST_CHECK int place_describe_object(const struct guard *guard, struct place *place);
 MUST_CHECK int place_describe_name(const struct guard *guard, struct place *place);

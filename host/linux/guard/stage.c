@@ -1,20 +1,23 @@
 #include "linux/guard/stage.h"
 
+#include "policy/decide.h"
 #include "policy/names.h"
 #include "util/io.h"
 #include "util/path.h"
 #include "util/text.h"
+#include "util/tree.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/file.h>
 #include <sys/random.h>
-#include <time.h>
 
 #define STAGING_PREFIX ".cagestack-staged-"
 
-enum { STALE_SECONDS = 60 };
+/* A run that stages nothing must not pay for the size of a directory. */
+enum { GLANCE_ENTRIES = 1000 };
 
 struct staging_name {
     char text[sizeof STAGING_PREFIX + 16];
@@ -41,6 +44,43 @@ static int pick_name(struct staging_name *name)
     return 0;
 }
 
+/*
+ * Removes what killed guards left; a living one holds a shared lock on the directory. Such a name
+ * is never the only one of a user's file, so at worst a mistake makes another run's call fail.
+ */
+static bool sweep(int directory, size_t most_entries)
+{
+    AUTO_CLOSEDIR DIR *listing = tree_open_listing(directory, ".");
+    bool swept = true;
+
+    if (listing == NULL || flock(dirfd(listing), LOCK_EX | LOCK_NB) < 0)
+        return false;
+    for (const struct dirent *entry; (entry = tree_next_entry(listing)) != NULL;) {
+        if (most_entries-- == 0)
+            return false;
+        if (text_starts_with(entry->d_name, STAGING_PREFIX) &&
+            strlen(entry->d_name) == sizeof(struct staging_name) - 1 &&
+            unlinkat(directory, entry->d_name, 0) < 0)
+            swept = false;
+    }
+    return swept && errno == 0;
+}
+
+/* Returns a lock to hold while the name exists, or -1: the command may keep one from being had. */
+static int begin_staging(int directory)
+{
+    static struct statx last_swept; /* many moves into one directory must not each list it */
+    struct statx status;
+
+    if (status_at(directory, "", &status) == 0 && !same_file(&status, &last_swept) &&
+        sweep(directory, SIZE_MAX))
+        last_swept = status;
+
+    AUTO_CLOSE int lock = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) == 0 ? take_fd(&lock) : -1;
+}
+
 static int settle(const struct staging_name *name, const struct place *to, unsigned flags,
                   int result)
 {
@@ -65,6 +105,9 @@ int stage_object(const struct guard *guard, int object, const struct place *to, 
 
     if (result != -EEXIST || flags == RENAME_NOREPLACE)
         return result;
+
+    AUTO_CLOSE int lock = begin_staging(to->directory);
+
     if ((result = pick_name(&name)) < 0 ||
         (result = link_as(guard, object, to->directory, name.text)) < 0)
         return result;
@@ -83,6 +126,7 @@ static int fill(int file, const struct buffer *content, mode_t mode)
 static int stage_by_name(const struct buffer *content, mode_t mode, const struct place *to,
                          unsigned flags)
 {
+    AUTO_CLOSE int lock = begin_staging(to->directory);
     struct staging_name name;
 
     if (pick_name(&name) < 0)
@@ -101,33 +145,50 @@ static int stage_by_name(const struct buffer *content, mode_t mode, const struct
     return settle(&name, to, flags, result);
 }
 
-/* Removes what a killed guard left. Such a name is never the only one of a user's file. */
-static void sweep(int place)
-{
-    AUTO_CLOSE int fd = openat(place, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_CLOSEDIR DIR *directory = fd < 0 ? NULL : fdopendir(fd);
-    struct stat status;
-
-    if (directory == NULL)
-        return;
-    (void)take_fd(&fd);
-    for (const struct dirent *entry; (entry = readdir(directory)) != NULL;) {
-        if (text_starts_with(entry->d_name, STAGING_PREFIX) &&
-            strlen(entry->d_name) == sizeof(struct staging_name) - 1 &&
-            fstatat(place, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            time(NULL) - status.st_mtime > STALE_SECONDS)
-            (void)unlinkat(place, entry->d_name, 0);
-    }
-}
-
 int stage_content(const struct guard *guard, const struct buffer *content, mode_t mode,
                   const struct place *to, unsigned flags)
 {
     AUTO_CLOSE int file = openat(to->directory, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, S_IRUSR);
     int result = file < 0 ? -EXDEV : fill(file, content, mode);
 
-    sweep(to->directory);
     if (result == 0)
         result = stage_object(guard, file, to, flags);
     return result == -EXDEV ? stage_by_name(content, mode, to, flags) : result;
+}
+
+static void glance_at(const struct policy *policy, const char *directory, size_t length)
+{
+    char path[PATH_MAX];
+    const struct question removal = {CAGE_OP_REMOVE, path, .in_cage = true, .folds_case = true};
+    const int size = snprintf(path, sizeof path, "%.*s/" STAGING_PREFIX, (int)length, directory);
+
+    if (size < 0 || size >= PATH_MAX || policy_decide(policy, &removal).verdict != CAGE_ALLOWED)
+        return;
+    path[length] = '\0';
+
+    AUTO_CLOSE int fd = open_without_links(path);
+
+    if (fd >= 0)
+        (void)sweep(fd, GLANCE_ENTRIES);
+}
+
+void stage_sweep_usual_places(const struct policy *policy)
+{
+    const char *last = policy->places->workspace;
+    size_t last_length = strlen(last);
+
+    glance_at(policy, last, last_length);
+    for (size_t i = 0; i < policy->anchors.count; i++) {
+        const struct rule *const anchor = policy->anchors.items[i];
+
+        if ((anchor->flags & CAGE_VETTABLE) == 0)
+            continue;
+
+        const size_t length = (size_t)(path_last(anchor->target) - anchor->target) - 1;
+
+        if (length != last_length || strncmp(anchor->target, last, length) != 0)
+            glance_at(policy, anchor->target, length);
+        last = anchor->target;
+        last_length = length;
+    }
 }

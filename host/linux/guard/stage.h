@@ -13,3 +13,5 @@ MUST_CHECK int stage_object(const struct guard *guard, int object, const struct 
                             unsigned flags);
 MUST_CHECK int stage_content(const struct guard *guard, const struct buffer *content, mode_t mode,
                              const struct place *to, unsigned flags);
+/* Clears what killed runs left in the workspace's root, and beside each anchored vetted file. */
+void stage_sweep_usual_places(const struct policy *policy);
