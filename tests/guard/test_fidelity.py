@@ -12,17 +12,26 @@ from harness.attempts import PRELUDE, attempt, check
 pytestmark = pytest.mark.linux
 
 
-@pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi9")
-def test_random_calls_end_the_same_caged_and_uncaged(world, cage):
+def compare_random_calls(world, cage, rounds, wrapper=()):
     if cage.tier == "t2" and cage.abi < 9:
         pytest.skip("the sequences bind Unix sockets, which T2 refuses on this kernel")
-    command = [HELPERS / "file-calls", "1", "60"]
+    command = [HELPERS / "file-calls", "1", rounds]
     expected = world.run(*command).ok().stdout.splitlines()
-    caged = cage.run(*command, flags=["--read", HELPERS]).ok()
+    caged = world.run(*wrapper, *cage.argv(*command, flags=["--read", HELPERS])).ok()
     assert sum("-> ok" in line for line in expected) > len(expected) // 8
     for number, (outside, inside) in enumerate(zip(expected, caged.stdout.splitlines(), strict=True)):
         assert inside == outside, "\n".join(expected[max(0, number - 10):number])
     assert caged.stderr == ""
+
+
+@pytest.mark.variants("t1", "t2", "t1-abi2", "t2-abi9")
+def test_random_calls_end_the_same_caged_and_uncaged(world, cage):
+    compare_random_calls(world, cage, "60")
+
+
+@pytest.mark.variants("t2")
+def test_random_calls_end_the_same_where_descriptors_cannot_be_borrowed(world, cage):
+    compare_random_calls(world, cage, "20", [HELPERS / "container", "docker"])
 
 
 # Each makes 50,000 guarded calls while children die, and prints how many failed.

@@ -1,5 +1,6 @@
 #include "linux/guard/call.h"
 
+#include "linux/guard/regular.h"
 #include "policy/event.h"
 
 #include <fcntl.h>
@@ -13,9 +14,14 @@ enum { SMALLEST_PAGE = 4096, USUAL_PATH = 256, PROC_NAME_SIZE = 48 };
 
 struct fd_name fd_name(int fd)
 {
-    struct fd_name name;
+    struct fd_name name = {""};
+    size_t length = 1;
 
-    (void)snprintf(name.text, sizeof name.text, "%d", fd);
+    /* By hand, since snprintf() shows in a profile. No entry has a negative number's name. */
+    for (unsigned rest = (unsigned)fd; rest >= 10; rest /= 10)
+        length++;
+    for (unsigned rest = (unsigned)fd; length > 0; rest /= 10)
+        name.text[--length] = (char)('0' + rest % 10);
     return name;
 }
 
@@ -94,10 +100,28 @@ int caller_read_text(const struct call *call, uint64_t address, char *into, size
     return -ENAMETOOLONG;
 }
 
+static int open_regulars_fd(const struct call *call, int fd)
+{
+    const int directory = regular_handle(call, fd == AT_FDCWD ? REGULAR_TOP : REGULAR_FDS);
+
+    if (directory < 0)
+        return -1;
+
+    const int opened =
+        openat(directory, fd == AT_FDCWD ? "cwd" : fd_name(fd).text, O_PATH | O_CLOEXEC);
+
+    if (opened < 0)
+        regular_forget();
+    return opened;
+}
+
 int caller_open_fd(const struct call *call, int fd)
 {
+    const int quickly = open_regulars_fd(call, fd);
     char name[PROC_NAME_SIZE];
 
+    if (quickly >= 0)
+        return quickly;
     if (fd == AT_FDCWD)
         return open_entry(call, "cwd", O_PATH);
     (void)snprintf(name, sizeof name, "%d/fd/%d", call->tid, fd);
@@ -116,14 +140,23 @@ static int read_fd_info(const struct call *call, int fd, struct caller_status *i
     return read_entry(call, entry, info);
 }
 
+static int stat_fd_link(const struct call *call, int fd, struct stat *link)
+{
+    const int fds = regular_handle(call, REGULAR_FDS);
+    char name[PROC_NAME_SIZE];
+
+    if (fds >= 0 && fstatat(fds, fd_name(fd).text, link, AT_SYMLINK_NOFOLLOW) == 0)
+        return 0;
+    (void)snprintf(name, sizeof name, "%d/fd/%d", call->tid, fd);
+    return fstatat(call->guard->setup.proc, name, link, AT_SYMLINK_NOFOLLOW);
+}
+
 int caller_check_fd(const struct call *call, int fd)
 {
-    char name[PROC_NAME_SIZE];
     struct caller_status info;
     struct stat link;
 
-    (void)snprintf(name, sizeof name, "%d/fd/%d", call->tid, fd);
-    if (fstatat(call->guard->setup.proc, name, &link, AT_SYMLINK_NOFOLLOW) < 0)
+    if (stat_fd_link(call, fd, &link) < 0)
         return errno == ENOENT ? -EBADF : -errno;
     if ((link.st_mode & (S_IRUSR | S_IWUSR)) != 0)
         return 0;

@@ -1,5 +1,6 @@
 /* One thread answers every call, so no two changes of one run can race. */
 #include "linux/guard/handlers.h"
+#include "linux/guard/regular.h"
 #include "linux/guard/stage.h"
 #include "linux/guard/tracer.h"
 #include "linux/guard/vet.h"
@@ -123,6 +124,7 @@ static void *serve(void *argument)
             struct call call = {guard, notification.id, (pid_t)notification.pid};
 
             (void)pthread_mutex_lock(&busy);
+            regular_note(&call);
             reply(&call, answer(&call, &notification));
             (void)pthread_mutex_unlock(&busy);
         } else if (errno != ENOENT && errno != EINTR) {

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 struct place {
-    int directory; /* O_PATH; -1 if the object was reached through a descriptor */
-    int object;    /* O_PATH; -1 if it is absent or was not looked up */
+    int directory; /* O_PATH or borrowed; -1 if the object was reached through a descriptor */
+    int object;    /* O_PATH or borrowed; -1 if it is absent or was not looked up */
     int through;   /* the number of that descriptor, or -1 */
     struct statx status;
     bool slash;            /* the name was followed by one */

@@ -1,5 +1,6 @@
 /* Knows each caller's umask without reading its status for every new file. */
 #include "linux/guard/handlers.h"
+#include "linux/guard/regular.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,7 +10,7 @@ enum { UNKNOWN = -1, REMEMBERED = 16 };
 /* Only a process of one thread is remembered: nobody else can be changing its mask. */
 struct known_mask {
     pid_t tid;
-    int directory; /* in /proc; it goes dead with the process, whoever gets the pid next */
+    int directory; /* of its threads; it goes dead with the process, whoever gets the pid next */
     int mask;
 };
 
@@ -33,7 +34,8 @@ static void forget(struct known_mask *slot)
 static int read_mask(const struct call *call)
 {
     const int proc = call->guard->setup.proc;
-    AUTO_CLOSE int directory = openat(proc, fd_name(call->tid).text, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int top = openat(proc, fd_name(call->tid).text, O_PATH | O_CLOEXEC);
+    AUTO_CLOSE int directory = top < 0 ? -1 : openat(top, "task", O_PATH | O_CLOEXEC);
     struct caller_status status;
     const int result = caller_read_status(call, &status);
 
@@ -58,7 +60,7 @@ static int mask_of(const struct call *call)
 
     if (!masks_differ && first_mask != UNKNOWN)
         return first_mask;
-    if (slot->tid == call->tid && faccessat(slot->directory, "stat", F_OK, 0) == 0)
+    if (slot->tid == call->tid && thread_count(slot->directory) > 0)
         return slot->mask;
     return read_mask(call);
 }

@@ -1,5 +1,6 @@
 #include "linux/guard/walk.h"
 
+#include "linux/guard/borrow.h"
 #include "policy/decide.h"
 #include "util/path.h"
 
@@ -219,7 +220,8 @@ static int begin(struct walk *walk, int fd, char *text)
                                           : advance(walk, strrchr(text, '/') + 1);
     }
     if (text[0] != '/') {
-        const int base = caller_open_fd(walk->call, fd);
+        const int borrowed = borrow_directory(walk->call, fd);
+        const int base = borrowed >= 0 ? borrowed : caller_open_fd(walk->call, fd);
 
         if (base < 0)
             return base;
@@ -283,12 +285,14 @@ int find_name(const struct call *call, const struct location *location, unsigned
 
 static int reach_descriptor(const struct call *call, int fd, struct place *place)
 {
+    place->through = fd;
+    place->object = borrow_file(call, fd, &place->status);
+    if (place->object >= 0)
+        return 0;
+
     const int result = caller_check_fd(call, fd);
 
-    if (result < 0)
-        return result;
-    place->through = fd;
-    return jump(place, caller_open_fd(call, fd));
+    return result < 0 ? result : jump(place, caller_open_fd(call, fd));
 }
 
 static int reach(struct walk *walk, const struct location *location)
