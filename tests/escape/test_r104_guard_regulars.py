@@ -126,3 +126,27 @@ def test_a_borrowed_descriptor_gains_nothing_and_is_given_back(cage, hooks):
         "become_regular()": "ok",
     }
     assert dict(attempt(cage, list(expected))[0]) == expected
+
+
+def test_it_never_sees_its_processors_change(cage):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two processors")
+    cage.python(PRELUDE + """
+import threading
+def work(expected):
+    for _ in range(300):
+        write('file')
+        assert os.sched_getaffinity(0) == expected
+every = os.sched_getaffinity(0)
+for chosen in (every, {min(every)}, {max(every)}, every):
+    os.sched_setaffinity(0, chosen)
+    work(chosen)
+seen = set()
+def watch():
+    while True:
+        seen.add(len(os.sched_getaffinity(os.getpid())))
+threading.Thread(target=watch, daemon=True).start()
+sys.setswitchinterval(1e-5)
+work(every)
+assert seen == {len(every)}, seen
+""").ok()

@@ -14,6 +14,7 @@ struct guard {
     int own_fds;                   /* this process's fd directory in /proc */
     const struct rule *links_rule; /* CAGE_NO_LINKED_WRITES, or NULL */
     int64_t start_time;            /* nanoseconds since 1970 */
+    bool takes_turns;              /* a call and its reply each wake the other side on the spot */
 };
 
 struct call {

@@ -1,5 +1,6 @@
 /* One thread answers every call, so no two changes of one run can race. */
 #include "linux/guard/handlers.h"
+#include "linux/guard/nearby.h"
 #include "linux/guard/regular.h"
 #include "linux/guard/stage.h"
 #include "linux/guard/tracer.h"
@@ -116,7 +117,7 @@ static void *serve(void *argument)
         give_up(guard, "open /proc/self/fd", errno);
         return NULL;
     }
-    (void)ioctl(guard->setup.listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP);
+    guard->takes_turns = ioctl(guard->setup.listener, NOTIF_SET_FLAGS, SYNC_WAKE_UP) == 0;
     for (;;) {
         struct seccomp_notif notification = {0};
 
@@ -125,6 +126,7 @@ static void *serve(void *argument)
 
             (void)pthread_mutex_lock(&busy);
             regular_note(&call);
+            nearby_review(&call);
             reply(&call, answer(&call, &notification));
             (void)pthread_mutex_unlock(&busy);
         } else if (errno != ENOENT && errno != EINTR) {

@@ -1,5 +1,6 @@
 /* Opens that may write, truncate or create. */
 #include "linux/guard/handlers.h"
+#include "linux/guard/nearby.h"
 #include "linux/guard/vet.h"
 #include "linux/guard/waiter.h"
 
@@ -82,8 +83,8 @@ static int create(const struct call *call, struct place *place)
      * a chmod first, which waits for this thread, so it can take the quicker way.
      */
     if ((call->request.values[0] & (S_IXUSR | S_IXGRP | S_IXOTH)) == 0)
-        return hand_over_and_reply(call, fd);
-    return hand_over(call, fd);
+        return hand_over_nearby(call, fd, hand_over_and_reply);
+    return hand_over_nearby(call, fd, hand_over);
 }
 
 static int create_exclusively(const struct call *call, struct place *place)
@@ -132,7 +133,7 @@ static int open_object(const struct call *call, struct place *place)
         if (fd >= 0 && fcntl(fd, F_SETFL, flags & ~O_ASYNC) < 0)
             return -errno;
     }
-    return fd < 0 ? fd : hand_over(call, take_fd(&fd));
+    return fd < 0 ? fd : hand_over_nearby(call, take_fd(&fd), hand_over);
 }
 
 /* Whatever is granted, the kernel would let us open our own memory. No such mount has a device. */
