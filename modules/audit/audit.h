@@ -3,6 +3,8 @@
 
 #include "../common/disk.h"
 
+#include <stdio.h>
+
 struct audit {
     const struct cage_host *host;
     struct cage_instance *self;
@@ -54,6 +56,10 @@ void judge_removal(struct audit *audit, const char *path, mode_t type);
 
 /* index.c */
 
+enum { SHA1_SIZE = 20, SHA256_SIZE = 32 };
+
+/* Why git must not be left to read this index, or NULL. */
+const char *index_concern(struct pool *pool, FILE *file, size_t hash_size);
 /* Looks at the paths in a regular file that git would read as an index. */
 void judge_index(struct audit *audit, struct pool *pool, const char *path);
 

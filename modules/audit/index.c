@@ -10,8 +10,6 @@
 #include <unistd.h>
 
 enum {
-    SHA1_SIZE = 20,
-    SHA256_SIZE = 32,
     HEADER_SIZE = 12,
     STATUS_SIZE = 40, /* of the times, mode and so on that start an entry */
     END_MARK_SIZE = 32,
@@ -121,6 +119,13 @@ static const char *concern_of(struct pool *pool, struct index *index)
     return has_end_mark(index) ? unread : NULL;
 }
 
+const char *index_concern(struct pool *pool, FILE *file, size_t hash_size)
+{
+    struct index index = {.file = file, .hash_size = hash_size};
+
+    return concern_of(pool, &index);
+}
+
 static size_t hash_size_in(struct pool *pool, const char *git_dir)
 {
     const bool is_linked = type_at(joined(pool, git_dir, "commondir")) != 0;
@@ -141,14 +146,15 @@ static size_t hash_size_in(struct pool *pool, const char *git_dir)
 void judge_index(struct audit *audit, struct pool *pool, const char *path)
 {
     const int fd = open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    struct index index = {.file = fd < 0 ? NULL : fdopen(fd, "r"),
-                          .hash_size = hash_size_in(pool, parent_of(pool, path))};
-    const char *concern = index.file != NULL ? concern_of(pool, &index) : "it cannot be read";
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
+    const char *concern = file != NULL
+                              ? index_concern(pool, file, hash_size_in(pool, parent_of(pool, path)))
+                              : "it cannot be read";
 
     if (concern != NULL)
         audit_find(audit, "git-index", path, concern, true);
-    if (index.file != NULL)
-        (void)fclose(index.file);
+    if (file != NULL)
+        (void)fclose(file);
     else if (fd >= 0)
         (void)close(fd);
 }
