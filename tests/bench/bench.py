@@ -52,6 +52,11 @@ class Bench:
     def caged(self, *command, flags=()):
         return [self.program, "run", *flags, "--", *command]
 
+    def default_rules(self):
+        explained = subprocess.run([self.program, "explain", "--json"], cwd=self.empty, env=self.env,
+                                   stdout=subprocess.PIPE, check=True).stdout
+        return json.loads(explained)["rules"]
+
     def bubblewrap(self):
         home, workspace = str(self.home), str(self.empty)
         return ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc",
@@ -98,10 +103,8 @@ def start_up(tier, target):
 
 def like_layout(bench):
     """Has bubblewrap make the mounts that the default stack asks for."""
-    explained = subprocess.run([bench.program, "explain", "--json"], cwd=bench.empty, env=bench.env,
-                               stdout=subprocess.PIPE, check=True).stdout
     options = {"read": "--ro-bind", "write": "--bind", "lasting-dir": "--bind", "private-dir": "--tmpfs"}
-    mounts = {rule["target"]: options[rule["kind"]] for rule in json.loads(explained)["rules"]
+    mounts = {rule["target"]: options[rule["kind"]] for rule in bench.default_rules()
               if rule["kind"] in options and rule["target"] and not rule["target"].startswith("/dev/")}
     theirs = ["bwrap", "--unshare-all", "--dev", "/dev", "--proc", "/proc"]
     for path, option in sorted(mounts.items()):
@@ -113,6 +116,18 @@ def like_layout(bench):
     bench.time_once(bench.empty, ours)
     return bench.compare("`/bin/true` on T1, against bubblewrap with the same mounts", (bench.empty, ours),
                          (bench.empty, [*theirs, "/bin/true"]), 1)
+
+
+def floor(bench):
+    """No cage at all: only the steps that no tier can leave out or put on another processor."""
+    rules = bench.default_rules()
+    paths = sorted({rule["target"] for rule in rules if (rule["target"] or "").startswith("/")})
+    modules = [path for path in paths if path.endswith(".so")]
+    # What lies beneath an absent directory costs cagestack no look-up.
+    looked_up = [path for path in paths if Path(path).parent.is_dir()]
+    probe = [str(bench.root / "prefix/floor"), *modules, "--", *looked_up]
+    work = f"Only loading {len(modules)} modules, {len(looked_up)} look-ups and the processes, against bubblewrap"
+    return *bench.compare(work, (bench.empty, probe), (bench.empty, bench.bubblewrap()), 1)[:4], "", None
 
 
 def large_workspace(size):
@@ -215,6 +230,7 @@ ROWS = {
     "like": like_layout,
     "t1": start_up("t1", 0.8),
     "t2": start_up("t2", 0.5),
+    "floor": floor,
     "100k": large_workspace(100_000),
     "1m": large_workspace(1_000_000),
     "proxy": proxy,
@@ -231,7 +247,7 @@ def measure(root, options):
     print("| Work | cagestack | Against | Ratio | Target, at most | Met |\n|---|--:|--:|--:|--:|---|")
     for name in options.rows or ROWS:
         *cells, met = ROWS[name](bench)
-        print("|", " | ".join([*cells, "yes" if met else "no"]), "|", flush=True)
+        print("|", " | ".join([*cells, {True: "yes", False: "no", None: ""}[met]]), "|", flush=True)
 
 
 def main():
@@ -249,6 +265,8 @@ def main():
     try:
         for part in ("bin", "lib", "share"):
             shutil.copytree(options.build / part, root / "prefix" / part)
+        if "floor" in (options.rows or ROWS):
+            shutil.copy(options.build / "helpers/floor", root / "prefix")
         if os.geteuid() == 0:
             user = pwd.getpwnam("nobody")
             subprocess.run(["chown", "-R", str(user.pw_uid), root], check=True)
