@@ -1,0 +1,69 @@
+"""The processes that speed up a start and an end do their work, and go."""
+
+import os
+import signal
+
+import pytest
+
+from harness import HELPERS, PYTHON, REFUSED, processes, wait_until
+
+pytestmark = [pytest.mark.linux, pytest.mark.variants("t1")]
+
+ADOPT_ORPHANS = """
+import ctypes, os, subprocess, sys
+PR_SET_CHILD_SUBREAPER = 36
+assert ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+print(subprocess.run(sys.argv[1:]).returncode)
+try:
+    while True:
+        os.wait()
+except ChildProcessError:
+    print("none left")
+"""
+
+
+def paused_before_building(cage):
+    run = cage.start("echo", "started", env={"LD_PRELOAD": str(HELPERS / "pause.so")})
+    wait_until(lambda: processes.state(run.pid) == "T", "the plan")
+    (builder,) = processes.children(run.pid)
+    return run, builder
+
+
+def test_a_builder_that_dies_refuses_the_run(cage):
+    run, _ = paused_before_building(cage)
+    run.send_signal(signal.SIGCONT)
+    assert (run.communicate()[0], run.returncode) == ("started\n", 0)
+
+    run, builder = paused_before_building(cage)
+    os.kill(builder, signal.SIGKILL)
+    processes.wait_for_end(builder)
+    run.send_signal(signal.SIGCONT)
+    stdout, stderr = run.communicate()
+    assert (stdout, run.returncode) == ("", REFUSED) and "builder" in stderr
+
+
+def test_the_builder_ends_with_a_killed_supervisor(cage):
+    run, builder = paused_before_building(cage)
+    run.kill()
+    run.communicate()
+    processes.wait_for_end(builder)
+
+
+def test_exec_hands_the_command_no_child(cage):
+    flags = ["--accept", "no-supervisor", "--accept", "spawn-snapshot", "--accept", "signals-outside"]
+    source = "import os\ntry: os.waitpid(-1, os.WNOHANG | 0x40000000)\nexcept ChildProcessError: print('none')"
+    assert cage.python(source, flags=flags, verb="exec").ok().stdout == "none\n"
+
+
+@pytest.mark.variants("t1", "t2")
+@pytest.mark.parametrize("flags, status", [([], 7), (["--read", "absent"], REFUSED)])
+def test_whatever_outlasts_the_supervisor_ends_by_itself(cage, flags, status):
+    result = cage.world.run(PYTHON, "-I", "-S", "-c", ADOPT_ORPHANS, *cage.argv("sh", "-c", "exit 7", flags=flags))
+    assert result.ok().stdout == f"{status}\nnone left\n"
+
+
+def test_a_layout_of_many_messages_arrives_whole(cage, world):
+    granted = [world.write(world.outside / f"{number:0200}" / "file", f"{number} ") for number in range(100)]
+    hidden = world.write(granted[-1].with_name("hidden"), "secret")
+    flags = [word for path in granted for word in ("--read", path.parent)] + ["--hide", hidden]
+    assert cage.sh(f"cat {world.outside}/*/*", flags=flags).ok().stdout.split() == [*map(str, range(100))]
