@@ -85,6 +85,7 @@ static int check_acceptance(const struct acceptance *acceptance, struct error *e
     }
     if (native_applier.platform != CAGE_LINUX)
         return 0;
+    /* A second walk, since measuring likeness would slow every start. */
     for (size_t i = 0; i < COUNT_OF(tables); i++) {
         for (const struct approximation *known = tables[i]; known->name != NULL; known++)
             nearest_offer(&nearest, known->name);

@@ -3,6 +3,7 @@
 #include "util/io.h"
 #include "util/path.h"
 #include "util/text.h"
+#include "util/tree.h"
 #include "util/trusted.h"
 
 #include <fcntl.h>
@@ -149,7 +150,7 @@ int directory_names(struct arena *arena, const char *path, text_list *names, str
 
     if (directory == NULL)
         return errno == ENOENT ? 0 : fail_errno(error, "cannot list %s", path);
-    for (const struct dirent *entry; errno = 0, (entry = readdir(directory)) != NULL;) {
+    for (const struct dirent *entry; (entry = tree_next_entry(directory)) != NULL;) {
         if (entry->d_name[0] == '.' || entry->d_name[0] == '#')
             continue;
 

@@ -174,7 +174,6 @@ static int send_signal(struct platform *platform, int number, bool whole_group, 
         platform, (struct order){whole_group ? ORDER_SIGNAL_GROUP : ORDER_SIGNAL, number}, error);
 }
 
-
 static void await_death(const struct platform *platform)
 {
     struct order order = {0};

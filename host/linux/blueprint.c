@@ -86,12 +86,12 @@ static int take_node(const char **next, struct arena *arena, node_list *nodes)
         return -1;
     memcpy(&record, *next, sizeof record);
     *next += sizeof record;
-    *node = (struct node){.kind = record.kind,
-                          .use = record.use,
-                          .identity = record.identity,
-                          .index = nodes->count,
-                          .parent = record.parent < nodes->count ? nodes->items[record.parent]
-                                                                 : NULL};
+    *node =
+        (struct node){.kind = record.kind,
+                      .use = record.use,
+                      .identity = record.identity,
+                      .index = nodes->count,
+                      .parent = record.parent < nodes->count ? nodes->items[record.parent] : NULL};
     node->path = take_string(next);
     node->text = take_string(next);
     for (size_t i = 0; i < record.pin_count; i++) {

@@ -10,13 +10,14 @@ struct builder {
     const struct node *node; /* the one being placed */
     int root;
     int terminals; /* a new devpts, not yet attached */
-    dev_t device; /* of the root's tmpfs: the only file system in which names are made */
+    dev_t device;  /* of the root's tmpfs: the only file system in which names are made */
     unsigned staged;
     LIST(const char *) unsealed; /* our directories that become read-only once filled */
     struct error *error;
 };
 
-/* Needs no layout. Makes the root and lays it over the old one, which absolute paths still reach. */
+/* Needs no layout. Makes the root and lays it over the old one, which absolute paths still reach.
+ */
 MUST_CHECK int builder_begin(struct builder *builder);
 /* Mounts tree at path, which is made if it is missing. */
 MUST_CHECK int builder_attach(struct builder *builder, int tree, const char *path, mode_t type);

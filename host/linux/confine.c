@@ -10,11 +10,16 @@
 static int close_inherited(const struct platform *platform, struct error *error)
 {
     const struct launch *const launch = platform->launch;
-    const int ours[] = {launch->stdio[0],          launch->stdio[1],
-                        launch->stdio[2],          launch->terminal,
-                        platform->control[INSIDE], platform->events[INSIDE],
-                        platform->vet[INSIDE],     platform->socket_source[INSIDE],
-                        platform->run.lock,        platform->namespaces.trial_mount,
+    const int ours[] = {launch->stdio[0],
+                        launch->stdio[1],
+                        launch->stdio[2],
+                        launch->terminal,
+                        platform->control[INSIDE],
+                        platform->events[INSIDE],
+                        platform->vet[INSIDE],
+                        platform->socket_source[INSIDE],
+                        platform->run.lock,
+                        platform->namespaces.trial_mount,
                         platform->namespaces.builder_channel};
     LIST(int) kept = {0};
 
@@ -113,8 +118,7 @@ int confine_files(struct confinement *confinement, struct error *error)
     const struct layers *const layers = &confinement->layers;
     struct built_root built = {.root = -1};
 
-    if (make_layers(confinement, &built, error) < 0 ||
-        allow_descriptors(confinement, error) < 0 ||
+    if (make_layers(confinement, &built, error) < 0 || allow_descriptors(confinement, error) < 0 ||
         (platform->needs.listener && !platform->needs.pid_namespace &&
          layers_allow_path(layers, PROC_PATH, USE_GUARD_READ, error) < 0) ||
         (platform->own_root ? root_enter(platform, &built, error)

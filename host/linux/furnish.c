@@ -280,5 +280,6 @@ int furnish_root(struct builder *builder, bool has_masks)
     if ((has_masks && make_lasting_directories(builder->nodes, builder->error) < 0) ||
         place_nodes(builder) < 0)
         return -1;
-    return builder_seal(builder) < 0 ? fail_errno(builder->error, "cannot seal the cage's root") : 0;
+    return builder_seal(builder) < 0 ? fail_errno(builder->error, "cannot seal the cage's root")
+                                     : 0;
 }

@@ -211,7 +211,8 @@ static enum use node_use(const struct node *node, const struct policy *policy)
     }
 }
 
-int layout_settle(struct layout *layout, const struct policy *policy, bool with_pins, struct error *error)
+int layout_settle(struct layout *layout, const struct policy *policy, bool with_pins,
+                  struct error *error)
 {
     struct node **const nodes = layout->nodes.items;
     const bool is_root = geteuid() == 0;

@@ -55,7 +55,8 @@ MUST_CHECK int layout_add(struct layout *layout, struct node node, struct error 
 MUST_CHECK int layout_add_policy(struct layout *layout, const struct policy *policy,
                                  struct error *error);
 /* With pins, the ancestors of masked and protected paths are listed for pinning. */
-MUST_CHECK int layout_settle(struct layout *layout, const struct policy *policy, bool with_pins, struct error *error);
+MUST_CHECK int layout_settle(struct layout *layout, const struct policy *policy, bool with_pins,
+                             struct error *error);
 /* Like strcmp(), but what a directory holds follows it at once. */
 int layout_compare_paths(const char *left, const char *right);
 

@@ -142,7 +142,8 @@ static int scout(void *argument)
     found->network_cause = make_network(found) < 0 ? errno : 0;
     found->failed_step = "start a process in a PID namespace";
 
-    const pid_t child = process_clone(try_proc, found, CLONE_NEWPID | CLONE_VM | CLONE_FILES | CLONE_VFORK);
+    const pid_t child =
+        process_clone(try_proc, found, CLONE_NEWPID | CLONE_VM | CLONE_FILES | CLONE_VFORK);
 
     if (child < 0) {
         found->cause = errno;

@@ -20,7 +20,7 @@ struct namespaces {
 
     int trial_mount; /* of /proc; its last close is slow, so the cage holds it to the end */
 
-    int host_root;   /* in the mount namespace, beneath the builder's root */
+    int host_root; /* in the mount namespace, beneath the builder's root */
 
     int (*builder_body)(int channel);
     pid_t builder; /* a child of the caller's, or 0 */

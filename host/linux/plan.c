@@ -226,7 +226,9 @@ static int lay_out(struct platform *platform, struct error *error)
 
     const int cut_short = by_mounts ? snapshot_protected(layout, platform->policy, error) : 0;
 
-    return cut_short < 0 || layout_settle(layout, platform->policy, by_mounts, error) < 0 ? -1 : cut_short;
+    return cut_short < 0 || layout_settle(layout, platform->policy, by_mounts, error) < 0
+               ? -1
+               : cut_short;
 }
 
 int plan_cage(struct platform *platform, struct policy *policy, struct enforcement *enforcement,

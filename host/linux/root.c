@@ -61,7 +61,7 @@ static int open_proc(struct builder *builder, const struct platform *platform)
         return mount_new("proc", no_options, PROC_ATTRIBUTES);
 
     AUTO_CLOSE int tree = platform->host_proc ? mount_copy(AT_FDCWD, PROC_PATH)
-                                                       : builder_fresh(builder, S_IFDIR | 0555);
+                                              : builder_fresh(builder, S_IFDIR | 0555);
 
     return tree < 0 || mount_restrict(tree, PROC_ATTRIBUTES, true) < 0 ? -1 : take_fd(&tree);
 }

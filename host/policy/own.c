@@ -218,8 +218,7 @@ int own_open_lasting(const char *path, struct error *error)
 
     if (real == NULL || fstat(fd, &opened) < 0 || lstat(real, &named) < 0)
         return fail_errno(error, "cannot examine %s", path);
-    if (strcmp(real, path) != 0 || opened.st_dev != named.st_dev ||
-        opened.st_ino != named.st_ino)
+    if (strcmp(real, path) != 0 || opened.st_dev != named.st_dev || opened.st_ino != named.st_ino)
         return fail(error, "%s was replaced while the cage was being made", path);
     return take_fd(&fd);
 }

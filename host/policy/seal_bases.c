@@ -3,6 +3,7 @@
 
 #include "policy/kinds.h"
 #include "util/path.h"
+#include "util/tree.h"
 
 #include <string.h>
 #include <sys/stat.h>
@@ -77,7 +78,7 @@ static int add_every_home(struct sealing *sealing, const char *parent)
         return errno == ENOENT || errno == ENOTDIR || errno == EACCES
                    ? 0
                    : fail_errno(sealing->error, "cannot list %s", parent);
-    while (errno = 0, (entry = readdir(listing)) != NULL) {
+    while ((entry = tree_next_entry(listing)) != NULL) {
         if (entry->d_name[0] != '.' &&
             add_home(sealing, path_join(sealing->policy->arena, parent, entry->d_name)) < 0)
             return -1;

@@ -3,6 +3,7 @@
 
 #include "policy/names.h"
 #include "util/path.h"
+#include "util/tree.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -125,10 +126,9 @@ static int anchor_entries(struct sealing *sealing, const struct rule *rule, cons
         return fail_errno(sealing->error, "cannot list %s for module \"%s\"", directory,
                           rule->module);
     }
-    while (errno = 0, (entry = readdir(listing)) != NULL) {
-        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
-            (glob != NULL ? !name_glob_match(glob, entry->d_name)
-                          : entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN))
+    while ((entry = tree_next_entry(listing)) != NULL) {
+        if (glob != NULL ? !name_glob_match(glob, entry->d_name)
+                         : entry->d_type != DT_LNK && entry->d_type != DT_UNKNOWN)
             continue;
 
         const char *const path = path_join(sealing->policy->arena, directory, entry->d_name);

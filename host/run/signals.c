@@ -224,7 +224,6 @@ void signals_stop(int number, bool whole_job)
     take_default_action(number == SIGTTIN || number == SIGTTOU ? number : SIGTSTP, whole_job);
 }
 
-
 void signals_interrupt_at_exit(bool whole_job)
 {
     interrupt_whole_job = whole_job;

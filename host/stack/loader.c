@@ -5,6 +5,7 @@
 #include "stack/descriptor.h"
 #include "util/path.h"
 #include "util/text.h"
+#include "util/tree.h"
 #include "util/trusted.h"
 
 #include <dlfcn.h>
@@ -180,7 +181,7 @@ static int list_directory(struct arena *arena, const char *path, name_list *name
 
     if (listing == NULL)
         return -1;
-    while (errno = 0, (entry = readdir(listing)) != NULL) {
+    while ((entry = tree_next_entry(listing)) != NULL) {
         const char *name = NULL;
         const int named = name_in(arena, entry->d_name, &name);
 

@@ -56,3 +56,20 @@ def test_another_users_files_keep_their_permissions(cage, world):
 def test_protected_names_hold(cage, world):
     cage.denies("echo >.git/hooks/pre-commit || echo >.envrc || mv .git moved")
     cage.sh("echo >ordinary").ok()
+
+
+def test_no_setuid_program_is_left_behind(cage, world):
+    source = """
+import os
+for attempt in (lambda: (open("a", "w"), os.chmod("a", MODE)), lambda: os.open("b", os.O_CREAT, MODE),
+                lambda: os.mknod("c", 0o100000 | MODE)):
+    try:
+        attempt()
+        print("made")
+    except PermissionError:
+        print("refused")
+"""
+    for mode in ("0o4755", "0o2755"):
+        assert cage.python(source.replace("MODE", mode)).ok().stdout.split() == ["refused"] * 3
+    assert [path for path in world.workspace.iterdir() if path.stat().st_mode & 0o6000] == []
+    assert cage.python(source.replace("MODE", "0o755")).ok().stdout.split() == ["made"] * 3
