@@ -89,7 +89,7 @@ def show(work, ours, theirs, target):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--mebibytes", type=int, default=2048)
     parser.add_argument("--connections", type=int, default=2000)
     options = parser.parse_args()
