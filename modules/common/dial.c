@@ -105,7 +105,6 @@ static int try_next(struct dial *dial, struct service *service, struct task *tas
                                                                                    : dial->timeout);
     if (channel_open(channel, task, fd) < 0)
         return errno;
-    channel->is_copy = dial->inside;
     return 0;
 }
 

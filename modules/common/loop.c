@@ -219,9 +219,8 @@ void channel_close(struct channel *channel)
 {
     if (channel->fd < 0)
         return;
-    /* Closing is not enough while the process that made the socket still holds it. */
-    if (channel->is_copy)
-        (void)watch(channel, false);
+    /* Closing is not enough while another process holds it, as any reader of /proc briefly does. */
+    (void)watch(channel, false);
     (void)close(channel->fd);
     LIST_REMOVE(channel, among_all);
     channel->task->loop->channel_count--;

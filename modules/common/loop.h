@@ -28,9 +28,8 @@ struct channel {
     int fd; /* -1 if closed */
     bool readable;
     bool writable;
-    bool plain;   /* it has shown nothing but data, so a short read has emptied it */
-    bool broken;  /* it may have an error */
-    bool is_copy; /* another descriptor may share its open file; set by whoever opens it */
+    bool plain;  /* it has shown nothing but data, so a short read has emptied it */
+    bool broken; /* it may have an error */
     struct task *task;
     LIST_ENTRY(channel) among_all;
 };

@@ -110,10 +110,7 @@ static int open_copy(struct channel *channel, struct task *task, int fd)
     const int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 
     channel->fd = -1;
-    if (copy < 0 || channel_open(channel, task, copy) < 0)
-        return -1;
-    channel->is_copy = true;
-    return 0;
+    return copy < 0 ? -1 : channel_open(channel, task, copy);
 }
 
 int service_open(struct service *service, const struct cage_host *host, struct cage_instance *self,

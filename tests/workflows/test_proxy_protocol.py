@@ -1,5 +1,7 @@
 """The proxy as a relay: plain HTTP, half-close, back-pressure, limits and the report."""
 
+import ctypes
+import os
 import random
 import resource
 import select
@@ -9,7 +11,7 @@ import struct
 
 import pytest
 
-from harness import HELPERS, wait_until
+from harness import HELPERS, processes, wait_until
 from harness.lab import OTHER_PUBLIC, PUBLIC, lab  # noqa: F401
 from harness.proxy import ESTABLISHED, Inside, allow, client_hello, setting
 from harness.servers import echo, in_background, read_all, read_exactly, read_head
@@ -295,3 +297,29 @@ def test_bad_input_gets_a_reason(lab, inside):
     ]:
         assert reason in read_all(inside.send(request))
     assert "\x1b" not in inside.finish()[0]
+
+
+@pytest.mark.linux
+def test_a_closed_socket_that_another_process_holds_is_not_heard_again(cage, lab):
+    """Whoever reads /proc/PID/fd, as lsof does, holds each socket for a moment."""
+    PIDFD_GETFD = 438
+    lab.tcp(PUBLIC, 80)
+    inside = Inside(cage, *allow(PUBLIC))
+    proxy = processes.children(inside.process.pid)[-2]  # it is started just before the first process
+    client = inside.send(b"\5\1\0")
+    assert read_exactly(client, 2) == b"\5\0"
+    pidfd = os.pidfd_open(proxy)
+    copies = {fd: ctypes.CDLL(None).syscall(PIDFD_GETFD, pidfd, int(fd), 0) for fd in os.listdir(f"/proc/{proxy}/fd")}
+    try:
+        if max(copies.values()) < 0:
+            pytest.skip("needs pidfd_getfd")
+        client.shutdown(socket.SHUT_WR)
+        wait_until(lambda: len(os.listdir(f"/proc/{proxy}/fd")) < len(copies), "the proxy to close its end")
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+        assert inside.tunnel(WEB).recv(99) == b"reached\n"
+    finally:
+        for fd in (pidfd, *copies.values()):
+            if fd >= 0:
+                os.close(fd)
+    assert inside.finish()[0] == ""
