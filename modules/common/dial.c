@@ -105,6 +105,7 @@ static int try_next(struct dial *dial, struct service *service, struct task *tas
                                                                                    : dial->timeout);
     if (channel_open(channel, task, fd) < 0)
         return errno;
+    channel->acks_late = dial->speaks_first;
     return 0;
 }
 

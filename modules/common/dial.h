@@ -28,7 +28,7 @@ void dial_add_loopback(struct dial *dial);
 /* Uses the task's timeout. Gives WAITING, DONE, or AT_END when no address is left. */
 enum progress dial_step(struct dial *dial, struct service *service, struct task *task,
                         struct channel *channel);
-/* Lets the server see the connection, although there is nothing to send yet. */
+/* Sends the acknowledgement that is held back, and puts off no more of them. */
 void dial_hurry(const struct channel *channel);
 /* Makes a socket fit for relaying, once it does not block. */
 int tune_socket(int fd);

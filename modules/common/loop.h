@@ -28,8 +28,9 @@ struct channel {
     int fd; /* -1 if closed */
     bool readable;
     bool writable;
-    bool plain;  /* it has shown nothing but data, so a short read has emptied it */
-    bool broken; /* it may have an error */
+    bool plain;     /* it has shown nothing but data, so a short read has emptied it */
+    bool broken;    /* it may have an error */
+    bool acks_late; /* until its first data has been read */
     struct task *task;
     LIST_ENTRY(channel) among_all;
 };

@@ -1,5 +1,7 @@
 #include "relay.h"
 
+#include "dial.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -139,6 +141,10 @@ enum progress peer_read(struct peer *peer, size_t limit)
         peer->channel.readable = (size_t)count == wanted || !peer->channel.plain;
         bytes_add(&peer->in, peer->relay->scratch, (size_t)count);
         peer->received += (uint64_t)count;
+        /* A server that follows Nagle's rule sends no more until this is acknowledged. */
+        if (peer->channel.acks_late)
+            dial_hurry(&peer->channel);
+        peer->channel.acks_late = false;
     }
     return peer->in.failed ? READ_FAILED : after_read(peer, count);
 }

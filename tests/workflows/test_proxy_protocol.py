@@ -8,6 +8,7 @@ import select
 import shutil
 import socket
 import struct
+import time
 
 import pytest
 
@@ -172,6 +173,25 @@ def test_connections_are_limited(cage, lab):
     assert "503 Service Unavailable (cagestack: there are more connections than proxy.max" in inside.ask(WEB.encode())
     held.pop().close()
     wait_until(lambda: " 200 " in inside.ask(WEB.encode()), "room for another")
+
+
+def test_an_answer_in_two_pieces_does_not_wait_for_a_delayed_ack(lab, inside):
+    """By Nagle's rule the second piece waits until the first is acknowledged: 40 ms, if that is put off."""
+    def answer(connection):
+        connection.recv(99)
+        connection.sendall(b"a")
+        connection.sendall(b"b")
+        connection.recv(99)
+
+    def seconds_to_answer():
+        with inside.tunnel(WEB) as tunnel:
+            start = time.monotonic()
+            tunnel.sendall(b"ask")
+            assert read_exactly(tunnel, 2) == b"ab"
+            return time.monotonic() - start
+
+    lab.tcp(PUBLIC, 80, answer)
+    assert sum(seconds_to_answer() < 0.035 for _ in range(20)) >= 10
 
 
 def test_heads_and_hellos_are_limited_in_size_and_time(cage, lab):
