@@ -110,6 +110,9 @@ static int run_builder(void *argument)
 {
     const struct builder_start *const start = argument;
 
+    /* While it builds, it does not look at the channel. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0) < 0)
+        return 1;
     /* While it held the other end, it would never see the supervisor go. */
     return close(start->channel[0]) < 0 ? 1 : start->body(start->channel[1]);
 }

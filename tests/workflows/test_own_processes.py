@@ -49,6 +49,19 @@ def test_the_builder_ends_with_a_killed_supervisor(cage):
     processes.wait_for_end(builder)
 
 
+def test_a_builder_that_is_held_up_ends_with_a_killed_supervisor(cage):
+    run, builder = paused_before_building(cage)
+    wait_until(lambda: processes.state(builder) == "S", "the builder to wait")
+    os.kill(builder, signal.SIGSTOP)
+    run.kill()
+    try:
+        processes.wait_for_end(builder)
+    finally:
+        if processes.state(builder) == "T":
+            os.kill(builder, signal.SIGKILL)
+    run.communicate()
+
+
 def test_exec_hands_the_command_no_child(cage):
     flags = ["--accept", "no-supervisor", "--accept", "spawn-snapshot", "--accept", "signals-outside"]
     source = "import os\ntry: os.waitpid(-1, os.WNOHANG | 0x40000000)\nexcept ChildProcessError: print('none')"
