@@ -125,6 +125,9 @@ static int start(struct platform *platform, const struct launch *launch, struct 
     *cage = (struct cage){.events = -1, .vet = -1, .socket_source = -1};
     if (prepare(platform, launch, error) < 0 || make_channels(platform, error) < 0)
         return -1;
+    /* Until it is collected, the builder counts as one of the run's processes. */
+    if (policy_limit(platform->policy, CAGE_LIMIT_PROCESSES) != CAGE_UNLIMITED)
+        namespaces_await_builder(&platform->namespaces);
     platform->supervisor = getpid();
     platform->first = namespaces_spawn(&platform->namespaces, platform->needs.pid_namespace,
                                        first_process, platform, error);

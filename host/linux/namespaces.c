@@ -304,6 +304,13 @@ void namespaces_collect_builder(struct namespaces *namespaces)
         namespaces_close(namespaces);
 }
 
+void namespaces_await_builder(struct namespaces *namespaces)
+{
+    if (namespaces->builder > 0)
+        process_collect(namespaces->builder);
+    namespaces->builder = 0;
+}
+
 void namespaces_close(struct namespaces *namespaces)
 {
     namespaces_release(namespaces);

@@ -47,5 +47,7 @@ MUST_CHECK int namespaces_join(const struct namespaces *namespaces, enum namespa
 void namespaces_release(struct namespaces *namespaces);
 /* Collects the builder if it ends soon. A slow one must not keep the caller from its signals. */
 void namespaces_collect_builder(struct namespaces *namespaces);
+/* Collects the builder however long it takes. Its answer stays in the channel. */
+void namespaces_await_builder(struct namespaces *namespaces);
 /* Leaves no descriptor and no process. */
 void namespaces_close(struct namespaces *namespaces);

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -60,6 +61,28 @@ def test_a_builder_that_is_held_up_ends_with_a_killed_supervisor(cage):
         if processes.state(builder) == "T":
             os.kill(builder, signal.SIGKILL)
     run.communicate()
+
+
+def test_a_slow_builder_takes_nothing_from_the_process_limit(cage):
+    source = """
+import itertools, os, signal
+for count in itertools.count():
+    try:
+        if os.fork() == 0:
+            signal.pause()
+    except BlockingIOError:
+        break
+print(count)
+"""
+    flags = ["--set", "limits.processes=10"]
+    run = cage.start(PYTHON, "-c", source, flags=flags, env={"LD_PRELOAD": str(HELPERS / "pause.so")})
+    wait_until(lambda: processes.state(run.pid) == "T", "the plan")
+    (builder,) = processes.children(run.pid)
+    os.kill(builder, signal.SIGSTOP)
+    run.send_signal(signal.SIGCONT)
+    time.sleep(0.5)
+    os.kill(builder, signal.SIGCONT)
+    assert run.communicate()[0] == cage.python(source, flags=flags).ok().stdout
 
 
 def test_exec_hands_the_command_no_child(cage):
