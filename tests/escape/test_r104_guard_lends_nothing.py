@@ -171,3 +171,14 @@ def test_a_staged_name_is_not_cleared_from_a_protected_directory(world, cage):
     left = world.write(f".git/.cagestack-staged-{'0' * 16}")
     cage.sh(": >file", flags=["--protect", ".git"]).ok()
     assert left.exists()
+
+
+@pytest.mark.variants("t1", "t2")
+@pytest.mark.parametrize("directory", [".", "sub"])
+def test_only_what_a_guard_could_leave_and_the_command_could_remove_is_cleared(world, cage, directory):
+    left, protected, users = (world.write(f"{directory}/.cagestack-staged-{ending}")
+                              for ending in ("0" * 16, "1" * 16, "notes-of-mine.md"))
+    world.write("node_modules/new")
+    world.write("sub/old")
+    cage.sh(f"mv node_modules/new sub/old && ! rm {protected}", flags=["--protect", protected]).ok()
+    assert [path.exists() for path in (left, protected, users)] == [False, True, True]

@@ -18,9 +18,10 @@
 
 /* A run that stages nothing must not pay for the size of a directory. */
 enum { GLANCE_ENTRIES = 1000 };
+enum { NAME_DIGITS = 16 };
 
 struct staging_name {
-    char text[sizeof STAGING_PREFIX + 16];
+    char text[sizeof STAGING_PREFIX + NAME_DIGITS];
 };
 
 bool is_staging_path(const char *path)
@@ -44,11 +45,30 @@ static int pick_name(struct staging_name *name)
     return 0;
 }
 
+static bool could_be_picked(const char *name)
+{
+    return text_starts_with(name, STAGING_PREFIX) &&
+           strlen(name) == sizeof(struct staging_name) - 1 &&
+           strspn(name + strlen(STAGING_PREFIX), "0123456789abcdef") == NAME_DIGITS;
+}
+
+/* The path is that of any entry in the same directory. */
+static bool may_remove(const struct policy *policy, const char *beside, const char *name)
+{
+    char path[PATH_MAX];
+    const struct question removal = {CAGE_OP_REMOVE, path, .in_cage = true, .folds_case = true};
+    const int length = (int)(path_last(beside) - beside);
+    const int size = snprintf(path, sizeof path, "%.*s%s", length, beside, name);
+
+    return size >= 0 && size < PATH_MAX && policy_decide(policy, &removal).verdict == CAGE_ALLOWED;
+}
+
 /*
  * Removes what killed guards left; a living one holds a shared lock on the directory. Such a name
  * is never the only one of a user's file, so at worst a mistake makes another run's call fail.
  */
-static bool sweep(int directory, size_t most_entries)
+static bool sweep(const struct policy *policy, int directory, const char *beside,
+                  size_t most_entries)
 {
     AUTO_CLOSEDIR DIR *listing = tree_open_listing(directory, ".");
     bool swept = true;
@@ -58,8 +78,7 @@ static bool sweep(int directory, size_t most_entries)
     for (const struct dirent *entry; (entry = tree_next_entry(listing)) != NULL;) {
         if (most_entries-- == 0)
             return false;
-        if (text_starts_with(entry->d_name, STAGING_PREFIX) &&
-            strlen(entry->d_name) == sizeof(struct staging_name) - 1 &&
+        if (could_be_picked(entry->d_name) && may_remove(policy, beside, entry->d_name) &&
             unlinkat(directory, entry->d_name, 0) < 0)
             swept = false;
     }
@@ -67,13 +86,14 @@ static bool sweep(int directory, size_t most_entries)
 }
 
 /* Returns a lock to hold while the name exists, or -1: the command may keep one from being had. */
-static int begin_staging(int directory)
+static int begin_staging(const struct guard *guard, const struct place *to)
 {
     static struct statx last_swept; /* many moves into one directory must not each list it */
+    const int directory = to->directory;
     struct statx status;
 
     if (status_at(directory, "", &status) == 0 && !same_file(&status, &last_swept) &&
-        sweep(directory, SIZE_MAX))
+        sweep(guard->setup.policy, directory, to->path, SIZE_MAX))
         last_swept = status;
 
     AUTO_CLOSE int lock = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -106,7 +126,7 @@ int stage_object(const struct guard *guard, int object, const struct place *to, 
     if (result != -EEXIST || flags == RENAME_NOREPLACE)
         return result;
 
-    AUTO_CLOSE int lock = begin_staging(to->directory);
+    AUTO_CLOSE int lock = begin_staging(guard, to);
 
     if ((result = pick_name(&name)) < 0 ||
         (result = link_as(guard, object, to->directory, name.text)) < 0)
@@ -123,10 +143,10 @@ static int fill(int file, const struct buffer *content, mode_t mode)
 }
 
 /* For a file system that has no nameless files, or no links. */
-static int stage_by_name(const struct buffer *content, mode_t mode, const struct place *to,
-                         unsigned flags)
+static int stage_by_name(const struct guard *guard, const struct buffer *content, mode_t mode,
+                         const struct place *to, unsigned flags)
 {
-    AUTO_CLOSE int lock = begin_staging(to->directory);
+    AUTO_CLOSE int lock = begin_staging(guard, to);
     struct staging_name name;
 
     if (pick_name(&name) < 0)
@@ -153,23 +173,21 @@ int stage_content(const struct guard *guard, const struct buffer *content, mode_
 
     if (result == 0)
         result = stage_object(guard, file, to, flags);
-    return result == -EXDEV ? stage_by_name(content, mode, to, flags) : result;
+    return result == -EXDEV ? stage_by_name(guard, content, mode, to, flags) : result;
 }
 
 static void glance_at(const struct policy *policy, const char *directory, size_t length)
 {
-    char path[PATH_MAX];
-    const struct question removal = {CAGE_OP_REMOVE, path, .in_cage = true, .folds_case = true};
-    const int size = snprintf(path, sizeof path, "%.*s/" STAGING_PREFIX, (int)length, directory);
+    char itself[PATH_MAX];
+    const int size = snprintf(itself, sizeof itself, "%.*s/.", (int)length, directory);
 
-    if (size < 0 || size >= PATH_MAX || policy_decide(policy, &removal).verdict != CAGE_ALLOWED)
+    if (size < 0 || size >= PATH_MAX || !may_remove(policy, itself, STAGING_PREFIX))
         return;
-    path[length] = '\0';
 
-    AUTO_CLOSE int fd = open_without_links(path);
+    AUTO_CLOSE int fd = open_without_links(itself);
 
     if (fd >= 0)
-        (void)sweep(fd, GLANCE_ENTRIES);
+        (void)sweep(policy, fd, itself, GLANCE_ENTRIES);
 }
 
 void stage_sweep_usual_places(const struct policy *policy)
