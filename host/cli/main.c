@@ -3,6 +3,7 @@
 #include "util/text.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 
 static const struct command *const commands[] = {
@@ -88,6 +89,7 @@ int main(int count, char **arguments)
     signals_die_if_interrupted();
     if (!session.options.will_start)
         return status;
+    (void)fflush(NULL); /* a vendor's module may use stdio */
     if (native_applier.leave != NULL)
         native_applier.leave();
     /* exit() would write to the pages of every module, each of which a fork has made costly. */

@@ -62,6 +62,13 @@ def test_a_newer_module_that_uses_nothing_new_loads(world):
     assert world.cagestack("run", "echo", "started").ok().stdout == "started\n"
 
 
+def test_what_a_module_left_in_a_stdio_buffer_is_written(world):
+    log = world.outside / "log"
+    install(world, "#include <stdio.h>\n" + module(f'return fputs("once", fopen("{log}", "ae")) < 0;'))
+    world.cagestack("run", "true").ok()
+    assert log.read_text() == "once"
+
+
 BROKEN = {
     "wrong ABI": ("int cagestack_module_v2(void) { return 0; }", "another ABI"),
     "newer descriptor": (module("return 0;", grown_descriptor(1)), "another version"),
