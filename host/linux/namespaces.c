@@ -134,6 +134,12 @@ static int leave_builder(struct namespaces *found)
     return builder;
 }
 
+/* SIGSYS is a filter's way to refuse. A death by any other signal says nothing of the machine. */
+static bool is_accident(int killer)
+{
+    return killer != 0 && killer != SIGSYS;
+}
+
 static int scout(void *argument)
 {
     struct namespaces *const found = argument;
@@ -152,7 +158,8 @@ static int scout(void *argument)
         found->cause = errno;
         return 0;
     }
-    process_collect(child);
+    if (is_accident(process_collect(child)))
+        found->proc_cause = EINTR;
     found->failed_step = "start the builder";
     if (found->builder_body != NULL && leave_builder(found) < 0) {
         found->cause = errno;
@@ -195,8 +202,12 @@ void namespaces_wait(struct namespaces *namespaces)
     if (namespaces->scout <= 0)
         return;
     process_steer(namespaces->scout, false);
-    process_collect(namespaces->scout);
+
+    const int killer = process_collect(namespaces->scout);
+
     *namespaces = *namespaces->findings;
+    if (is_accident(killer))
+        namespaces->cause = EINTR;
 }
 
 void namespaces_explain(const struct namespaces *namespaces, struct buffer *out)

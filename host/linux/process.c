@@ -102,10 +102,13 @@ void process_steer(pid_t child, bool away)
     (void)sched_setaffinity(child, sizeof allowed, &allowed);
 }
 
-void process_collect(pid_t child)
+int process_collect(pid_t child)
 {
-    while (waitpid(child, NULL, __WALL) < 0 && errno == EINTR)
+    int status = 0;
+
+    while (waitpid(child, &status, __WALL) < 0 && errno == EINTR)
         continue;
+    return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
 static int compare_numbers(const void *left, const void *right)

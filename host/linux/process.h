@@ -18,7 +18,8 @@ MUST_CHECK pid_t process_clone_successor(int (*body)(void *), void *argument);
  * This closes every descriptor and leaves such a process, which dies with us. Only exit after it.
  */
 void process_bequeath_memory(void);
-void process_collect(pid_t child);
+/* Returns the signal that ended it, or 0. */
+int process_collect(pid_t child);
 /* Closes every descriptor from 3 up but those listed, which it sorts. Negative ones are ignored. */
 MUST_CHECK int process_close_others(int *kept, size_t count, struct error *error);
 /* No capabilities, and no way to gain any. */

@@ -1,5 +1,6 @@
 """The processes that speed up a start and an end do their work, and go."""
 
+import json
 import os
 import signal
 import time
@@ -28,6 +29,16 @@ def paused_before_building(cage):
     wait_until(lambda: processes.state(run.pid) == "T", "the plan")
     (builder,) = processes.children(run.pid)
     return run, builder
+
+
+def test_a_scout_that_is_killed_does_not_lower_the_tier(world):
+    def explain(number):
+        env = {"LD_PRELOAD": str(HELPERS / "killed-scout.so"), "SCOUT_SIGNAL": str(int(number))}
+        return world.cagestack("explain", "--json", env=env)
+
+    assert json.loads(explain(signal.SIGSYS).ok().stdout)["tier"] == "t2"
+    killed = explain(signal.SIGKILL)
+    assert killed.returncode == REFUSED and "try again" in killed.stderr
 
 
 def test_a_builder_that_dies_refuses_the_run(cage):
