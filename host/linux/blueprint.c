@@ -100,7 +100,7 @@ static int take_node(const char **next, struct arena *arena, node_list *nodes)
         if (list_add(arena, &node->pins, pin) < 0)
             return -1;
     }
-    if (node_is_cut(node) && list_add(arena, &node->parent->cuts, node) < 0)
+    if (node->parent != NULL && node_is_cut(node) && list_add(arena, &node->parent->cuts, node) < 0)
         return -1;
     return list_add(arena, nodes, node);
 }
