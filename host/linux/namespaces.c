@@ -127,7 +127,7 @@ static int leave_builder(struct namespaces *found)
         return -1;
     found->builder_channel = start.channel[0];
 
-    AUTO_CLOSE int its_end = start.channel[1];
+    HELD_OPEN int its_end = start.channel[1];
     const pid_t builder = process_clone_successor(run_builder, &start);
 
     found->builder = builder > 0 ? builder : 0;

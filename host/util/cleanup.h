@@ -15,6 +15,8 @@
 
 #define AUTO_FREE __attribute__((cleanup(free_indirect)))
 #define AUTO_CLOSE __attribute__((cleanup(close_fd)))
+/* For a descriptor that is only there to be kept open, such as a lock. */
+#define HELD_OPEN __attribute__((cleanup(close_fd), unused))
 #define AUTO_CLOSEDIR __attribute__((cleanup(close_dir)))
 #define MUST_CHECK __attribute__((warn_unused_result))
 #define PRINTF_LIKE(at) __attribute__((format(printf, at, (at) + 1)))

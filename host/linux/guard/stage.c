@@ -126,7 +126,7 @@ int stage_object(const struct guard *guard, int object, const struct place *to, 
     if (result != -EEXIST || flags == RENAME_NOREPLACE)
         return result;
 
-    AUTO_CLOSE int lock = begin_staging(guard, to);
+    HELD_OPEN int lock = begin_staging(guard, to);
 
     if ((result = pick_name(&name)) < 0 ||
         (result = link_as(guard, object, to->directory, name.text)) < 0)
@@ -146,7 +146,7 @@ static int fill(int file, const struct buffer *content, mode_t mode)
 static int stage_by_name(const struct guard *guard, const struct buffer *content, mode_t mode,
                          const struct place *to, unsigned flags)
 {
-    AUTO_CLOSE int lock = begin_staging(guard, to);
+    HELD_OPEN int lock = begin_staging(guard, to);
     struct staging_name name;
 
     if (pick_name(&name) < 0)
