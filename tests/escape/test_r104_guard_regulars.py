@@ -114,15 +114,15 @@ in_successor("write('masked')", 'ok')
     assert world.path("masked").stat().st_mode & 0o777 == 0o644
 
 
-def test_a_borrowed_descriptor_gains_nothing_and_is_given_back(cage, hooks):
+@pytest.mark.parametrize("pair", ["os.pipe()", "(end.detach() for end in socket.socketpair())"], ids=["pipe", "socket"])
+def test_a_borrowed_descriptor_gains_nothing_and_is_given_back(cage, hooks, pair):
     expected = {
         f"exec({REGULAR!r}); become_regular()": "ok",
         "fd = reading('harmless'); fcntl.flock(fd, fcntl.LOCK_EX); os.utime(fd); write('harmless/a'); "
         "os.unlink('a', dir_fd=fd); os.close(fd); fcntl.flock(50, fcntl.LOCK_EX | fcntl.LOCK_NB)": "ok",
         "os.fchmod(os.open('harmless/victim', os.O_PATH), 0o600)": "EBADF",
         "os.unlink('x', dir_fd=51)": "ENOTDIR",
-        "one, other = socket.socketpair(); os.fchmod(one.fileno(), 0o600); one.close(); "
-        "other.settimeout(60); assert other.recv(1) == b''": "ok",
+        f"reader, writer = {pair}; os.fchmod(writer, 0o600); os.close(writer); assert os.read(reader, 1) == b''": "ok",
         "become_regular()": "ok",
     }
     assert dict(attempt(cage, list(expected))[0]) == expected

@@ -32,14 +32,14 @@ static void *close_apart(void *fd)
 }
 
 /*
- * Ours may have become the last copy, and the last close of a socket or device can wait for ever.
- * So another thread does that. It happens once, which bounds the cost.
+ * Ours may have become the last copy, and the last close of a socket, pipe or device can wait for
+ * ever. So another thread does that. It happens once, which bounds the cost.
  */
 static int keep_if_plain(const struct call *call, int copy, struct statx *status)
 {
     const mode_t mode = status_at(copy, "", status) == 0 ? status->stx_mode : 0;
 
-    if (S_ISREG(mode) || S_ISDIR(mode) || S_ISFIFO(mode) || S_ISLNK(mode))
+    if (S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode))
         return copy;
     given_up = true;
 
