@@ -289,7 +289,7 @@ static void report_stop(const struct first *first, int number)
                &(struct event){.type = EVENT_STOPPED, .rule = EVENT_NO_RULE, .number = number});
 }
 
-static void collect_children(struct first *first)
+static int collect_children(struct first *first, struct error *error)
 {
     unsigned taken = 0;
     int status;
@@ -307,11 +307,14 @@ static void collect_children(struct first *first)
         } else if (child == first->reaper.warden) {
             first->reaper.warden = 0;
             first->over = true;
+            if (WIFEXITED(status))
+                return fail(error, "cannot tie the warden to the reaper, so the run was ended");
         }
         /* Busy children must not keep us from the masks and the supervisor's orders. */
         if (++taken >= CHILDREN_PER_TURN && raise(SIGCHLD) == 0)
-            return;
+            break;
     }
+    return 0;
 }
 
 /* Below Landlock ABI 6 the command can send us signals too. */
@@ -322,8 +325,8 @@ static int take_signal(struct first *first, struct error *error)
     if (read(first->signals, &signal, sizeof signal) != sizeof signal)
         return fail_errno(error, "cannot read a signal");
     if (signal.ssi_signo == SIGCHLD)
-        collect_children(first);
-    else if (signal.ssi_signo == SIGNAL_GUARD_FAILED)
+        return collect_children(first, error);
+    if (signal.ssi_signo == SIGNAL_GUARD_FAILED)
         first->over |= (pid_t)signal.ssi_pid == getpid();
     else if (!first->platform->needs.pid_namespace)
         first->over |= getppid() != first->platform->supervisor;

@@ -151,6 +151,12 @@ def test_a_fault_never_loosens_the_cage_or_leaves_litter(bench, world, scenario,
     assert injected >= 0.8 * len(points) > 0
 
 
+def test_a_warden_that_cannot_watch_ends_the_run_and_says_so(bench, world):
+    result, log = bench.run(Cage(world, "t2").argv("sleep", "600"), "0.0.0/prctl/2", errno.EPERM)
+    assert "injected" in log or "injected late" in log
+    assert result.returncode == 125 and "cannot tie the warden" in result.stderr
+
+
 def test_a_fault_never_starts_a_run_that_is_refused(bench, world, pytestconfig):
     """The scan for hard links is the last check before the start, so all the others lead up to it."""
     os.link(world.path("~/.ssh/id_ed25519"), world.path("innocent"))
