@@ -122,7 +122,8 @@ def test_a_borrowed_descriptor_gains_nothing_and_is_given_back(cage, hooks, pair
         "os.unlink('a', dir_fd=fd); os.close(fd); fcntl.flock(50, fcntl.LOCK_EX | fcntl.LOCK_NB)": "ok",
         "os.fchmod(os.open('harmless/victim', os.O_PATH), 0o600)": "EBADF",
         "os.unlink('x', dir_fd=51)": "ENOTDIR",
-        f"reader, writer = {pair}; os.fchmod(writer, 0o600); os.close(writer); assert os.read(reader, 1) == b''": "ok",
+        f"reader, writer = {pair}; os.fchmod(writer, 0o600); os.close(writer); import select; "
+        "assert select.select([reader], [], [], 60)[0] and os.read(reader, 1) == b''": "ok",
         "become_regular()": "ok",
     }
     assert dict(attempt(cage, list(expected))[0]) == expected
